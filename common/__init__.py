@@ -1,0 +1,1 @@
+"""What the studies share: commands, the store, launching, training, statistics, reports."""

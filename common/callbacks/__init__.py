@@ -1,0 +1,1 @@
+"""What watches one member of a pack while it trains."""

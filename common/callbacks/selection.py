@@ -1,0 +1,66 @@
+"""Choosing a checkpoint by the observed cells alone."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics.functional.classification import multiclass_accuracy
+
+from common.errors import WithheldError
+from common.training.fit import MemberCallback
+
+ROUNDING = (
+    1e-7  # accuracies come in fp32, and a score exactly `tolerance` below the best is within it
+)
+
+
+class ObservedCellSelection(MemberCallback):
+    """Keeps the earliest checkpoint whose score is within `tolerance` of the run's best.
+
+    The score is the unweighted mean of the cells' accuracies. `cells` gives each validation example's
+    index into `names`, and `correct(model)` says whether the model gets that example right.
+    """
+
+    def __init__(
+        self,
+        correct: Callable[[Any], Tensor],
+        cells: Tensor,
+        names: Sequence[str],
+        withheld: Collection[str],
+        tolerance: float,
+    ) -> None:
+        self.present = {names[cell]: cell for cell in cells.unique().tolist()}
+        if leaked := sorted(self.present.keys() & withheld):
+            raise WithheldError(
+                f"The validation set holds the withheld cell {leaked[0]}, so it cannot select a "
+                "checkpoint. Validate on observed cells only."
+            )
+        self.correct, self.cells, self.tolerance = correct, cells, tolerance
+        self.other = len(names)
+        # Only a checkpoint that was the best so far can turn out to be the earliest good one.
+        self.candidates: list[dict[str, Any]] = []
+
+    def validate(self, step: int, model: Any) -> dict[str, float]:
+        # Recall by class is accuracy by cell, once a wrong answer counts as "no cell".
+        answers = torch.where(self.correct(model).cpu(), self.cells, self.other)
+        by_cell = multiclass_accuracy(answers, self.cells, self.other + 1, average=None).tolist()
+        scores = {f"validation/{name}": by_cell[cell] for name, cell in self.present.items()}
+        score = sum(scores.values()) / len(scores)
+        if not self.candidates or score > self.candidates[-1]["score"]:
+            floor = score - self.tolerance - ROUNDING
+            weights = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
+            self.candidates = [each for each in self.candidates if each["score"] >= floor]
+            self.candidates.append({"step": step, "score": score, "weights": weights})
+        return {"validation/score": score, **scores}
+
+    def conclude(self, model: Any) -> dict[str, Any]:
+        chosen = self.candidates[0]
+        model.load_state_dict(chosen["weights"])
+        return {"selected_step": chosen["step"], "validation": chosen["score"]}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"candidates": self.candidates}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.candidates = state["candidates"]

@@ -1,0 +1,133 @@
+"""The `withheld` command: a verb, then an ordinary Hydra command line."""
+
+import functools
+import importlib
+import os
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from common.errors import Interrupted, UsageError, WithheldError, describe
+
+CONFIGS = Path(__file__).parents[1] / "conf"
+VERBS = {
+    "list": "the experiments, one line each",
+    "run": "train what is missing, then report",
+    "status": "each cell's state, the time left, and the cause of each failure",
+    "report": "build the report from stored files; never trains",
+    "verify": "recheck every hash",
+    "dashboard": "build a W&B workspace for each study",
+}
+USAGE = (
+    "usage: withheld <verb> [experiment=<name>] [key=value ...] [--json] [Hydra's flags]\n\n"
+    + "".join(f"  {verb:<10} {text}\n" for verb, text in VERBS.items())
+    + "\n`withheld run experiment=<name> --help` shows that experiment's keys."
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A command line as Hydra hands it to the sweeper."""
+
+    command: "Command"
+    hydra: HydraContext
+    config: DictConfig
+    arguments: Sequence[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "compose", functools.cache(self.compose))
+
+    def compose(self, overrides: tuple[str, ...]) -> DictConfig:
+        loader = self.hydra.config_loader
+        return loader.load_configuration(
+            self.config.hydra.job.config_name, [*overrides], RunMode.RUN
+        )
+
+
+@dataclass(frozen=True)
+class Command:
+    """Hydra's task. The sweeper calls `sweep` once; a stock launcher calls it for each job."""
+
+    verb: str
+    as_json: bool
+    line: tuple[str, ...]  # all after the verb, for messages that say what to type next
+
+    def retyped(self, verb: str) -> str:
+        return shlex.join(["withheld", verb, *self.line])
+
+    def sweep(self, context: HydraContext, config: DictConfig, arguments: Sequence[str]) -> None:
+        module = importlib.import_module(f"common.commands.{self.verb}")
+        module.main(Request(self, context, config, arguments))
+
+    def __call__(self, config: DictConfig) -> dict[str, str]:
+        from common.launch.stock import run_on_free_slot
+
+        return run_on_free_slot(Path(config.job))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line and return its exit status."""
+    verb, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if verb in ("-h", "--help"):
+        print(USAGE)
+        return 0
+    try:
+        if verb not in VERBS:
+            raise UsageError(f"Unknown verb '{verb}'.\n{USAGE}")
+        _run_hydra(Command(verb, "--json" in rest, tuple(a for a in rest if a != "--json")))
+    except (Interrupted, KeyboardInterrupt) as stop:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        return int(getattr(stop, "code", 128 + signal.SIGINT))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        print(f"error: {_config_fault(error)}", file=sys.stderr)
+        return UsageError.status
+    except (WithheldError, OSError) as error:
+        print(f"error: {describe(error)}", file=sys.stderr)
+        return getattr(error, "status", 1)
+    return 0
+
+
+def _run_hydra(command: Command) -> None:
+    def stop(number: int, _frame: object) -> NoReturn:
+        raise Interrupted(number)
+
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises its errors instead of printing them
+    argv, sys.argv = sys.argv, [f"withheld {command.verb}", *command.line]
+    handler = signal.signal(signal.SIGTERM, stop)
+    try:
+        hydra.main(str(CONFIGS), "config", version_base="1.3")(command)()
+    finally:
+        sys.argv = argv
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _config_fault(error: Exception) -> str:
+    from common.settings import unknown_key
+
+    text = str(error).partition("\nConfig search path")[0].strip()
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        if error.missing_cfg_file.startswith("experiment/"):
+            name = error.missing_cfg_file.removeprefix("experiment/")
+            return f"Unknown experiment '{name}'. `withheld list` shows them."
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"Unknown {group} '{name}'. Choose from: {', '.join(error.options or ())}."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read the override '{error.override}': {text.splitlines()[0]}"
+    if key := re.match(r"Could not override '([^']+)'", text):
+        return unknown_key(key[1])
+    return f"{text}\n{error.__cause__}" if error.__cause__ else text

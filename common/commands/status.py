@@ -1,0 +1,99 @@
+"""`withheld status`: each cell's state, the time left, and the cause of each failure."""
+
+import itertools
+import json
+import shutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from common.cli import Command, Request
+from common.experiment.cell import Cell
+from common.experiment.compose import Experiment, compose_experiments
+from common.launch.progress import progress
+from common.store.files import read_note
+from common.store.runs import State
+
+MARKS = dict(zip(State, ".>~!s#", strict=True))
+NAMED_SEEDS = 6  # beyond this, a row shows one mark for each seed
+
+
+def main(request: Request) -> None:
+    experiments = compose_experiments(request.compose, request.arguments)
+    if request.command.as_json:
+        print(json.dumps([_entry(cell) for each in experiments for cell in each.cells], indent=1))
+        return
+    print("\n\n".join("\n".join(_lines(each, request.command)) for each in experiments))
+
+
+def _state(cell: Cell) -> State:
+    return State.DONE if cell.accept_stale and cell.result() else cell.run.state()
+
+
+def _entry(cell: Cell) -> dict[str, Any]:
+    state, run, data = _state(cell), cell.run, cell.data_folder
+    if state is State.STALE or (state is State.DONE and cell.accept_stale and not run.done):
+        run = run.versions()[0]
+        if record := read_note(run.folder / "manifest.json"):
+            data = cell.root / record["data"]["folder"]
+    entry = {"cell": cell.axes, "state": state, "dir": str(run.folder), "data": str(data)}
+    if state is State.FAILED:
+        entry |= {"cause": run.note("failure").get("cause"), "log": str(run.log_file)}
+    return entry
+
+
+def _lines(experiment: Experiment, command: Command) -> list[str]:
+    cells = experiment.cells
+    states = [_state(cell) for cell in cells]
+    title = textwrap.shorten(" ".join([experiment.name, *experiment.overrides]), 100)
+    lines = [f"{title}: {progress(cells, states)}", "", *_grid(cells, states)]
+    by_state = defaultdict(list)
+    for cell, state in zip(cells, states, strict=True):
+        by_state[state].append(cell)
+    if running := by_state[State.RUNNING]:
+        lines.append("")
+        for cell in running[:8]:
+            step = cell.run.note("progress").get("step", 0)
+            lines += [f"{cell.label}: step {step:,} of {cell.recipe.trainer.max_steps:,}"]
+            lines += [f"  log: {cell.run.log_file}"]
+    if failed := by_state[State.FAILED]:
+        causes = [(cell, cell.run.note("failure").get("cause", "")) for cell in failed]
+        lines += ["", *failure_lines(causes, command)]
+    elif not running and len(by_state[State.DONE]) < len(cells):
+        lines += ["", f"To train the rest: {command.retyped('run')}"]
+    return lines
+
+
+def _grid(cells: Sequence[Cell], states: Sequence[State]) -> list[str]:
+    rows: dict[str, dict[int, State]] = defaultdict(dict)
+    for cell, state in zip(cells, states, strict=True):
+        others = [f"{k}={v}" for k, v in cell.axes.items() if k not in ("condition", "seed")]
+        rows[" ".join([cell.recipe.condition, *others])][cell.recipe.seed] = state
+    seeds = list(dict.fromkeys(itertools.chain(*rows.values())))
+    width = max(map(len, [*rows, "seed"])) + 2
+    if len(seeds) <= NAMED_SEEDS:
+        column = max(len(str(text)) for text in (*seeds, *states)) + 2
+        table: dict[str, Any] = {"seed": dict(zip(seeds, seeds, strict=True)), **rows}
+        return [
+            (f"{name:<{width}}" + "".join(f"{row.get(s, ''):<{column}}" for s in seeds)).rstrip()
+            for name, row in table.items()
+        ]
+    room = max(20, shutil.get_terminal_size().columns - width)
+    lines = []
+    for name, row in rows.items():
+        marks = "".join(MARKS[state] for state in row.values())
+        for start in range(0, len(marks), room):
+            lines.append(f"{'' if start else name:<{width}}{marks[start : start + room]}")
+    return [
+        *lines,
+        "",
+        "One mark for each seed:  " + "  ".join(f"{m} {s}" for s, m in MARKS.items()),
+    ]
+
+
+def failure_lines(failed: Sequence[tuple[Cell, str]], command: Command) -> list[str]:
+    lines = []
+    for cell, cause in failed:
+        lines += [f"{cell.label}: {cause}", f"  log: {cell.run.log_file}"]
+    return [*lines, f"To retry: {command.retyped('run')}"]

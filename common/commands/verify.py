@@ -1,0 +1,24 @@
+"""`withheld verify`: recheck every hash. It opens no label."""
+
+import json
+
+from common.cli import Request
+from common.experiment.compose import compose_experiments
+from common.store.audit import audited
+from common.store.ledger import Ledger
+from common.store.versions import complete_runs
+
+
+def main(request: Request) -> None:
+    results = []
+    for experiment in compose_experiments(request.compose, request.arguments):
+        runs = audited(complete_runs(experiment.cells, mix=True))
+        openings = Ledger.of(experiment.root, experiment.study.name).openings()
+        holders = {each.run for each in runs} | {each.data for each in runs}
+        files = sum(len(holder.manifest["files"]) + 1 for holder in holders) + len(openings)
+        results.append({"experiment": experiment.name, "runs": len(runs), "files": files})
+    if request.command.as_json:
+        print(json.dumps(results, indent=1))
+        return
+    for result in results:
+        print("{experiment}: {runs} runs; all {files} files match their hashes.".format(**result))

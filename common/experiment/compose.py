@@ -1,0 +1,136 @@
+"""Composing experiments with Hydra. This is where `DictConfig` stops.
+
+Hydra composes once for each setting, not for each cell, so a seed costs microseconds.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from common.errors import UsageError
+from common.experiment.cell import Cell
+from common.experiment.grid import MAX_SETTINGS, Axis, axis, declared_grids, points, refuse_beyond
+from common.experiment.options import Options
+from common.experiment.study import Study
+from common.settings import Settings, checked
+from common.store.files import digest
+
+Compose = Callable[[tuple[str, ...]], DictConfig]
+OUTSIDE_RECIPE = {*Options.model_fields, "description", "study", "condition_of", "grid", "plan"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    description: str
+    study: Study
+    plan: Settings
+    options: Options
+    cells: Sequence[Cell]  # parents before their children
+    overrides: tuple[str, ...]  # as typed, but for `experiment` and the options
+    compose: Compose
+
+    @property
+    def root(self) -> Path:
+        return Path(self.options.root)
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for equal runs under an equal analysis plan, however they were asked for."""
+        return digest([sorted(cell.name for cell in self.cells), self.plan.plain()])[:12]
+
+    @cached_property
+    def declared(self) -> "Experiment":
+        """The experiment as its file declares it."""
+        if not self.overrides:
+            return self
+        return compose_experiments(self.compose, [f"experiment={self.name}"])[0]
+
+    @property
+    def follows_plan(self) -> bool:
+        return self.identity == self.declared.identity
+
+
+def compose_experiments(compose: Compose, arguments: Sequence[str]) -> list[Experiment]:
+    """One experiment, or one for each value where a key that is no axis of its grid is swept."""
+    named = {each.key: each for each in map(axis, arguments)}
+    if "experiment" not in named:
+        raise UsageError("Name an experiment, as in experiment=<name>; `withheld list` shows them.")
+    experiments = []
+    for choice in named.pop("experiment").overrides():
+        axes = {key for grid in _grids(compose((choice,))) for key in grid}
+        on_grid = {key: each for key, each in named.items() if key in axes}
+        others = [each for key, each in named.items() if key not in axes]
+        refuse_beyond(MAX_SETTINGS, "settings", [others])
+        for fixed in itertools.product(*(each.overrides() for each in others)):
+            experiments.append(_experiment(compose, (choice, *fixed), on_grid))
+    return experiments
+
+
+def _grids(config: DictConfig) -> list[dict[str, Axis]]:
+    return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
+
+
+def _experiment(compose: Compose, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
+    config = compose(fixed)
+    values = _plain(config)
+    study = checked(Study, values["study"], "study")
+    options = checked(Options, {key: values[key] for key in Options.model_fields})
+    cells: dict[str, Cell] = {}
+    for setting, seeds in points(_grids(config), named):
+        for cell in _cells(compose((*fixed, *setting.values())), [*setting], seeds, study, options):
+            for member in _lineage(cell):
+                cells.setdefault(member.name, member)
+    typed = [f"{each.prefix}={','.join(each.values)}" for each in named.values()]
+    typed += [
+        text for text in fixed[1:] if axis(text).key.split(".")[0] not in Options.model_fields
+    ]
+    return Experiment(
+        name=config.hydra.runtime.choices.experiment.removesuffix(".yaml"),
+        description=str(values["description"]),
+        study=study,
+        plan=checked(study.plan.load(), values["plan"], "plan"),
+        options=options,
+        cells=sorted(cells.values(), key=lambda cell: cell.phase),
+        overrides=tuple(typed),
+        compose=compose,
+    )
+
+
+def _cells(
+    config: DictConfig, keys: Sequence[str], seeds: Sequence[str], study: Study, options: Options
+) -> Iterator[Cell]:
+    choices, values = config.hydra.runtime.choices, _plain(config)
+    if values["condition_of"] != study.name:
+        raise UsageError(f"The condition '{choices.condition}' is not of the study {study.name}.")
+    axes = {key: choices.get(key) or _select(values, key) for key in keys}
+    recipe = {key: value for key, value in values.items() if key not in OUTSIDE_RECIPE}
+    root, kind = Path(options.root), study.recipe.load()
+    for text in seeds:
+        seed = int(text) if text.removeprefix("-").isdecimal() else text
+        full = checked(kind, {**recipe, "condition": choices.condition, "seed": seed})
+        yield Cell(root, study, {**axes, "seed": seed}, full, options.accept_stale)
+
+
+def _lineage(cell: Cell) -> list[Cell]:
+    return [*_lineage(cell.parent), cell] if cell.parent else [cell]
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
+    # `seed` stays missing here, so that an interpolation of it fails rather than reads one value.
+    keys = [str(key) for key in config if key not in ("hydra", "seed", "job")]
+    values: Any = OmegaConf.to_container(
+        OmegaConf.masked_copy(config, keys), resolve=True, throw_on_missing=True
+    )
+    return dict(values)
+
+
+def _select(values: Any, key: str) -> Any:
+    for part in key.split("."):
+        values = values[part]
+    return values

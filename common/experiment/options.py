@@ -1,0 +1,46 @@
+"""The keys that say where and how a grid runs. None of them is part of a run's name."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+
+from common.settings import Count, Settings
+
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
+
+
+def _folder(path: str) -> str:
+    if not path:
+        raise ValueError("it should name a folder")
+    folder = Path(path).expanduser().absolute()
+    if folder.is_file():
+        raise ValueError("it should be a folder, not a file")
+    return str(folder)
+
+
+class LargestPack(Settings):
+    cpu: Count
+    cuda: Count
+
+
+class Launch(Settings):
+    pack_size: Annotated[Count, Field(le=512)] | Literal["auto"]
+    largest_pack: LargestPack
+    compile: StrictBool
+    threads: Annotated[Count, Field(le=1024)]
+
+
+class Logger(Settings):
+    name: Literal["none", "wandb"]
+    project: Text = "withheld"
+    entity: Text | None = None
+    mode: Literal["online", "offline"] | None = None
+
+
+class Options(Settings):
+    root: Annotated[Text, AfterValidator(_folder)]
+    accept_stale: StrictBool
+    unseal: StrictBool
+    launch: Launch
+    logger: Logger

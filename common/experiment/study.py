@@ -1,0 +1,64 @@
+"""A study as its config declares it: two settings classes and five stages, all found by name."""
+
+import functools
+import pkgutil
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from common.settings import Name, Settings
+from common.store.code import check_defined, closure, code_hash, module_of
+
+ENGINE = "common.training.engine"
+
+
+class Target(Settings):
+    target: str = Field(alias="_target_")
+
+    def load(self) -> Any:
+        return load(self.target)
+
+
+class Study(Settings):
+    name: Name
+    recipe: Target
+    plan: Target
+    generate: Target
+    train: Target
+    predict: Target
+    analyse: Target
+    report: Target
+    claims: tuple[str, ...]  # the names of its verdicts
+    curves: tuple[str, ...]  # the columns of its history that the dashboard shows
+
+
+@functools.cache
+def load(target: str) -> Any:
+    check_defined(target)
+    return pkgutil.resolve_name(target)
+
+
+def targets_in(config: Any) -> Iterator[str]:
+    """Each `_target_` in a recipe, such as a condition's model class."""
+    if isinstance(config, dict):
+        for key, value in config.items():
+            yield from [value] if key == "_target_" else targets_in(value)
+
+
+@functools.cache
+def data_code(study: Study) -> str:
+    return code_hash(closure([module_of(study.generate.target)]))
+
+
+@functools.cache
+def run_code(study: Study, targets: tuple[str, ...]) -> str:
+    """The hash of the code that generates, trains and predicts.
+
+    Code that only this recipe names gets a second hash after a dash, so that a condition in a new
+    file makes no other condition stale.
+    """
+    stages = (study.recipe, study.generate, study.train, study.predict)
+    shared = closure([ENGINE, *(module_of(stage.target) for stage in stages)])
+    own = closure(map(module_of, targets), also_within=shared) - shared
+    return code_hash(shared) + (f"-{code_hash(own)}" if own else "")

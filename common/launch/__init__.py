@@ -1,0 +1,1 @@
+"""Getting cells onto devices: packs, jobs, workers and launchers."""

@@ -1,0 +1,129 @@
+"""One attempt at one claimed cell: the study's `train` before it, `predict` and the store after."""
+
+import shutil
+import socket
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pandas as pd
+import safetensors.torch
+import torch
+
+from common.errors import WithheldError
+from common.experiment.cell import Cell
+from common.launch.job import Failures
+from common.store.data import Dataset, to_parquet
+from common.store.files import PARTIAL, write_bytes, write_record
+from common.store.finished import prediction_fault
+from common.store.provenance import commit, versions
+from common.store.runs import Run, now
+from common.tracking.runs import Tracker
+from common.training.member import Member, Row
+
+WEIGHTS = "weights.safetensors"
+READ_ONLY = 0o444
+
+
+class Attempt:
+    def __init__(
+        self,
+        cell: Cell,
+        setting: Mapping[str, Any],
+        start: int,
+        tracker: Tracker,
+        failures: Failures,
+    ) -> None:
+        self.cell, self.setting, self.start, self.failures = cell, setting, start, failures
+        self.data = Dataset(cell.data_folder)
+        self.token = cell.run.begin(setting["pack"])
+        cell.run.log(
+            f"{f'resuming from step {start}' if start else 'starting'} on {socket.gethostname()}, "
+            f"{setting['device']}, in a pack of {len(setting['pack'])}"
+        )
+        self.parent = _finished_parent(cell)
+        self.tracked = tracker.open(cell, self.token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.tracked.close(self.cell.run if self.cell.run.done else None)
+
+    def member(self) -> Member:
+        cell = self.cell
+        inputs = {}
+        if self.parent:
+            inputs["parent"] = safetensors.torch.load(self.parent.content(WEIGHTS))
+        torch.manual_seed(cell.recipe.seed)  # for modules that draw their own initial weights
+        fit = cell.study.train.load()(cell.recipe, self.data, **inputs)
+        return Member(fit, cell.recipe.seed, cell.run.work, self._record, self._fail)
+
+    def _record(self, row: Row) -> None:
+        if row["step"] > self.start:
+            shown = [key for key in ("step", *self.cell.study.curves) if key in row]
+            self.cell.run.log("  ".join(f"{key} {row[key]:.6g}" for key in shown))
+        self.tracked.log(row)
+
+    def _fail(self, cause: str) -> None:
+        self.cell.run.fail(cause)
+        self.failures[self.cell.name] = cause
+
+    def finish(self, member: Member) -> None:
+        cell, run, started = self.cell, self.cell.run, time.monotonic()
+        evidence = member.conclude()
+        with torch.no_grad():
+            predictions = cell.study.predict.load()(cell.recipe, self.data, member.fit.model)
+        if fault := prediction_fault(predictions, self.data):
+            self._fail(f"The model {fault}.")
+            return
+        weights = {k: v.to("cpu", copy=True) for k, v in member.fit.model.state_dict().items()}
+        files = {
+            WEIGHTS: safetensors.torch.save(weights),
+            "predictions.parquet": to_parquet(predictions),
+            "history.parquet": to_parquet(pd.DataFrame(member.history)),
+        }
+        manifest = {
+            "name": cell.name,
+            "code": run.code,
+            "config": cell.config,
+            "data": {
+                "folder": str(self.data.folder.relative_to(cell.root)),
+                "fingerprint": self.data.fingerprint,
+            },
+            "parent": self._parent_record(),
+            "files": {n: write_bytes(run.folder / n, c, READ_ONLY) for n, c in files.items()},
+            "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
+            "evidence": evidence,
+            **self.setting,
+            "commit": commit(),
+            "versions": versions(),
+            "token": self.token,
+            "seconds": round(member.seconds + time.monotonic() - started, 3),
+            "finished": now(),
+        }
+        run.log(f"done; selected step {manifest['selected_step']}")
+        write_record(run.folder / "manifest.json", manifest)
+        shutil.rmtree(run.work)
+        for leftover in run.folder.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+
+    def _parent_record(self) -> dict[str, str] | None:
+        if self.parent is None:
+            return None
+        self.parent.content(WEIGHTS)  # still as it was when this run read it
+        return {
+            "folder": str(self.parent.folder.relative_to(self.cell.root)),
+            "weights": self.parent.manifest["files"][WEIGHTS],
+        }
+
+
+def _finished_parent(cell: Cell) -> Run | None:
+    if cell.parent is None:
+        return None
+    if cell.parent.result() is None:
+        with cell.parent.run.claim(wait=-1):  # another launcher may be training it
+            pass
+    if (parent := cell.parent.result()) is None:
+        raise WithheldError(f"Its parent, {cell.parent.name}, has not finished.")
+    return parent

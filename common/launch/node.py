@@ -1,0 +1,168 @@
+"""The default launcher: a worker process on each device slot of this machine."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from filelock import BaseFileLock
+from pydantic import Field
+
+from common.errors import UsageError
+from common.launch.devices import Capacity, Devices, Slot, capacity_of, find_slots
+from common.launch.job import Failures, Job
+from common.settings import Count, Settings
+
+LEASE_POLL_SECONDS = 0.2
+GRACE_SECONDS = 60  # for a worker to write its checkpoint
+
+
+class NodeLauncher(Settings):
+    waits: ClassVar[bool] = True
+
+    devices: Devices
+    slots_per_device: Annotated[Count, Field(le=256)]
+
+    def slots(self, threads: int) -> list[Slot]:
+        if not self.devices:
+            raise UsageError("'hydra.launcher.devices' lists no device.")
+        return find_slots(self.devices, self.slots_per_device, threads)
+
+    def capacity(self, threads: int) -> Capacity:
+        return capacity_of(self.slots(threads))
+
+    def launch(self, jobs: Sequence[Job]) -> Failures:
+        options = jobs[0].options
+        workers = [_Worker(slot) for slot in self.slots(options.launch.threads)]
+        waiting = deque(jobs)
+        failures: Failures = {}
+        try:
+            while waiting or any(worker.job for worker in workers):
+                for worker in workers:
+                    if waiting and not worker.job and worker.lease(Path(options.root)):
+                        worker.give(waiting.popleft())
+                for worker in _answered(workers):
+                    job, reply = worker.take()
+                    if isinstance(reply, dict):
+                        failures |= reply
+                    else:
+                        waiting.extendleft(_after_death(job, reply, failures))
+        finally:
+            for worker in workers:
+                worker.dismiss()
+            for worker in workers:
+                worker.wait()
+        return failures
+
+
+def _after_death(job: Job, cause: str, failures: Failures) -> list[Job]:
+    """A pack is split, since the kernel kills for want of memory; a lone cell has failed."""
+    left = [cell for cell in job.cells if not cell.run.done]
+    if len(job.cells) > 1:
+        return [half for half in replace(job, cells=left).halves() if half.cells]
+    for cell in left:
+        with cell.run.claim() as ours:
+            if ours:
+                cell.run.fail(cause)
+                failures[cell.name] = cause
+    return []
+
+
+def _answered(workers: Sequence["_Worker"]) -> list["_Worker"]:
+    with selectors.DefaultSelector() as selector:
+        for worker in workers:
+            if worker.job:
+                selector.register(worker.replies, selectors.EVENT_READ, worker)
+        return [key.data for key, _ in selector.select(LEASE_POLL_SECONDS)]
+
+
+class _Worker:
+    """The launcher's end of a worker. The process starts with its first job and serves many."""
+
+    def __init__(self, slot: Slot) -> None:
+        self.slot = slot
+        self.job: Job | None = None
+        self.lock: BaseFileLock | None = None
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def lease(self, root: Path) -> bool:
+        self.lock = self.slot.lease(root)
+        return self.lock is not None
+
+    def give(self, job: Job) -> None:
+        path = job.write()
+        if self.process and self.process.poll() is not None:
+            self.wait()
+        process = self.process or self._start(job.options.launch.threads)
+        assert process.stdin is not None
+        self.job = job
+        with suppress(BrokenPipeError):  # `take` reports the death
+            process.stdin.write(f"{json.dumps(str(path))}\n".encode())
+
+    def take(self) -> tuple[Job, Failures | str]:
+        """The job, with the worker's answer or the cause of its death."""
+        assert self.job is not None
+        job, self.job = self.job, None
+        line = self.replies.readline()
+        if line.endswith("\n"):
+            self._release()
+            return job, json.loads(line)
+        status = self.wait()
+        if status == -signal.SIGKILL:
+            return job, "The worker was killed by SIGKILL, perhaps for want of memory."
+        if status < 0 or status == 128 + signal.SIGTERM:
+            return job, f"The worker was killed by {signal.Signals(abs(status) % 128).name}."
+        return job, f"The worker exited with status {status}."
+
+    def dismiss(self) -> None:
+        if self.process and self.process.stdin:
+            self.process.stdin.close()
+
+    def wait(self) -> int:
+        status = 0
+        if self.process:
+            self.dismiss()
+            try:
+                status = self.process.wait(GRACE_SECONDS)
+            except (subprocess.TimeoutExpired, KeyboardInterrupt):  # or a second Ctrl-C
+                self.process.kill()
+                status = self.process.wait()
+            self.replies.close()
+            self.process = None
+        self._release()
+        return status
+
+    def _release(self) -> None:
+        if self.lock:
+            self.lock.release()
+            self.lock = None
+
+    def _start(self, threads: int) -> subprocess.Popen[bytes]:
+        reading, writing = os.pipe()
+        self.replies = open(reading)  # noqa: SIM115
+        pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        # The worker inherits the mask, so Ctrl-C reaches only the launcher, which dismisses it.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "common.launch.serve", self.slot.device, str(writing)],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=2,  # standard output is kept for the report
+                pass_fds=[writing],
+                env=os.environ
+                | dict.fromkeys(pools, str(threads))
+                | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            )
+        finally:
+            os.close(writing)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return self.process

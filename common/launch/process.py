@@ -1,0 +1,35 @@
+"""Putting a process into a known state before a job, whatever ran in it before."""
+
+import ctypes
+import platform
+import shutil
+import sys
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def reset(threads: int, device: torch.device) -> None:
+    torch.set_num_threads(threads)
+    torch.set_float32_matmul_precision("highest")
+    torch.set_grad_enabled(True)
+    # Late in training, tiny gradients become denormal numbers, which slow a CPU many times over.
+    torch.set_flush_denormal(True)
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()  # after eight shapes it would stop compiling
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's activations to the kernel, only to fault them back in."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def can_compile() -> bool:
+    return any(shutil.which(compiler) for compiler in ("g++", "clang++"))

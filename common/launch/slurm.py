@@ -1,0 +1,133 @@
+"""Slurm through submitit: a job array for each phase, whose tasks save and requeue themselves."""
+
+import getpass
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NoReturn
+
+import submitit
+from pydantic import Field
+from submitit.core.utils import FailedJobError
+
+from common.errors import Interrupted, UsageError, WithheldError
+from common.experiment.cell import Cell
+from common.experiment.options import Text
+from common.launch.devices import Capacity
+from common.launch.job import Job
+from common.settings import Count, Settings
+
+
+class SlurmLauncher(Settings):
+    waits: ClassVar[bool] = False
+
+    partition: Text | None
+    account: Text | None
+    qos: Text | None
+    constraint: Text | None
+    timeout_min: Count
+    gpus_per_node: Literal[0, 1]
+    gres: str | None
+    cpus_per_task: Count
+    mem_gb: Count | None
+    array_parallelism: Count
+    signal_delay_s: Count
+    max_requeues: Annotated[int, Field(ge=0)]
+    setup: tuple[str, ...]
+    additional_parameters: dict[str, Any]
+
+    @property
+    def cuda(self) -> bool:
+        return bool(self.gpus_per_node or self.gres)
+
+    def capacity(self, threads: int) -> Capacity:
+        if shutil.which("sbatch") is None:
+            raise UsageError("hydra/launcher=slurm needs `sbatch`, which is not on the PATH.")
+        if self.signal_delay_s >= 60 * self.timeout_min:
+            raise UsageError(
+                f"hydra.launcher.signal_delay_s={self.signal_delay_s} leaves no time to train within "
+                f"hydra.launcher.timeout_min={self.timeout_min}. Lower the first or raise the second."
+            )
+        return Capacity(self.cuda, slots=1)  # the queue has room for any number of full packs
+
+    def submit(self, jobs: Sequence[Job], after: Sequence[str]) -> str:
+        """Queue one array, to start when the Slurm jobs `after` have ended. Returns its id."""
+        executor = submitit.SlurmExecutor(Path(jobs[0].options.root, "slurm", "%j"))
+        executor.update_parameters(**self._parameters(jobs[0].experiment, after))
+        try:
+            with executor.batch():
+                tasks = [
+                    executor.submit(run_task, job.write(), self.cuda, self.max_requeues)
+                    for job in jobs
+                ]
+        except FailedJobError as error:
+            raise WithheldError(f"Slurm refused the job: {str(error).strip()}") from None
+        for job, task in zip(jobs, tasks, strict=True):
+            for cell in job.cells:
+                cell.run.forgive()
+                cell.run.write_note("slurm", {"job": task.job_id})
+        return str(tasks[0].job_id).partition("_")[0]
+
+    def _parameters(self, name: str, after: Sequence[str]) -> dict[str, Any]:
+        same = ("partition", "account", "qos", "constraint", "gres", "cpus_per_task")
+        parameters = {key: getattr(self, key) for key in same} | {
+            "job_name": name.replace("/", "-"),
+            "time": self.timeout_min,
+            "mem": self.mem_gb and f"{self.mem_gb}G",
+            "gpus_per_node": None if self.gres else self.gpus_per_node or None,
+            "array_parallelism": self.array_parallelism,
+            "signal_delay_s": self.signal_delay_s,
+            "dependency": f"afterany:{':'.join(after)}" if after else None,
+            "setup": [*self.setup],
+            "stderr_to_stdout": True,
+            "additional_parameters": {"requeue": True, **self.additional_parameters},
+        }
+        return {key: value for key, value in parameters.items() if value is not None}
+
+
+def queued(cells: Sequence[Cell]) -> dict[str, str]:
+    """The Slurm job of each cell that is still waiting or running there, by the cell's name."""
+    jobs = {cell.name: note["job"] for cell in cells if (note := cell.run.note("slurm"))}
+    if not jobs:
+        return {}
+    command = ["squeue", "--noheader", "--array", "--format=%i", f"--user={getpass.getuser()}"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False)
+    if listing.returncode:
+        raise WithheldError(f"Cannot see what is already queued: {listing.stderr.strip()}")
+    live = set(listing.stdout.split())
+    return {name: job for name, job in jobs.items() if job in live}
+
+
+def run_task(path: Path, cuda: bool, max_requeues: int) -> None:
+    """One task of an array. It takes both signals over from submitit, so that it saves first.
+
+    USR2 warns of the time limit: save, then requeue. TERM is a preemption, after which Slurm itself
+    requeues, or a `scancel`: save, then exit.
+    """
+    out_of_time = False
+
+    def stop(number: int, _frame: object) -> NoReturn:
+        raise Interrupted(number)
+
+    def warned(*_: object) -> None:
+        nonlocal out_of_time
+        out_of_time = True
+        signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGUSR2, warned)
+    try:
+        from common.launch.worker import run_job
+
+        failures = run_job(path, "cuda:0" if cuda else "cpu")
+    except Interrupted:
+        if out_of_time and int(os.environ.get("SLURM_RESTART_COUNT", "0")) < max_requeues:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which the requeue itself sends
+            subprocess.run(["scontrol", "requeue", submitit.JobEnvironment().job_id], check=True)
+        raise
+    if failures:
+        sys.exit("\n".join(f"{name}: {cause}" for name, cause in failures.items()))

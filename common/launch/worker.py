@@ -1,0 +1,117 @@
+"""Running one job: claim its cells, train them as a pack, and store each."""
+
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from common.errors import WithheldError, describe, is_disk_full
+from common.launch import process
+from common.launch.attempt import Attempt
+from common.launch.job import Failures, Job, launched_runs, read_job
+from common.tracking.runs import Tracker
+from common.training.checkpoints import cohorts
+from common.training.engine import train_pack
+
+PROGRESS_SECONDS = 3
+
+
+def run_job(path: Path, device_name: str) -> Failures:
+    """Cells that are done, or claimed by another process, are left alone."""
+    device = torch.device(device_name if device_name.startswith("cuda") else "cpu")
+    runs = launched_runs(path)
+    with ExitStack() as claims:
+        mine = {
+            run.folder: run
+            for run in runs
+            if not run.done and claims.enter_context(run.claim()) and not run.done
+        }
+        try:
+            job = read_job(path)
+            if [cell.run for cell in job.cells] != runs:
+                raise WithheldError(
+                    "The code changed after this cell was launched, so it was not run. "
+                    "Launch again to train it with the new code."
+                )
+        except Exception as error:
+            for run in mine.values():
+                run.fail(describe(error), traceback.format_exc())
+            return {run.name: describe(error) for run in mine.values()}
+        process.reset(job.options.launch.threads, device)
+        worker = _Worker(device, Tracker(job.options, job.experiment))
+        worker.isolate(replace(job, cells=[cell for cell in job.cells if cell.run.folder in mine]))
+        return worker.failures
+
+
+class _Worker:
+    def __init__(self, device: torch.device, tracker: Tracker) -> None:
+        self.device, self.tracker = device, tracker
+        self.failures: Failures = {}
+
+    def isolate(self, job: Job) -> None:
+        """A pack that raises, for want of memory or for one member's fault, is split and retried."""
+        for start, indices in cohorts([cell.run.work for cell in job.cells]):
+            pack = replace(job, cells=[job.cells[index] for index in indices])
+            try:
+                self._train(pack, start)
+                continue
+            except Exception as error:
+                cause, detail = describe(error), traceback.format_exc()
+                hopeless = is_disk_full(error)
+            # Only outside the handler does the traceback let go of the pack's memory.
+            left = [c for c in pack.cells if not c.run.done and c.name not in self.failures]
+            if hopeless or len(pack.cells) == 1:
+                for cell in left:
+                    cell.run.fail(cause, detail)
+                    self.failures[cell.name] = cause
+                continue
+            for cell in left:
+                cell.run.log(f"its pack of {len(pack.cells)} is split after: {cause}")
+            torch.cuda.empty_cache()
+            for half in replace(pack, cells=left).halves():
+                self.isolate(half)
+
+    def _train(self, job: Job, start: int) -> None:
+        compiled = job.options.launch.compile and process.can_compile()
+        setting = {
+            "device": torch.cuda.get_device_name(self.device)
+            if self.device.type == "cuda"
+            else "cpu",
+            "threads": job.options.launch.threads,
+            "compiled": compiled,
+            "pack": [cell.name for cell in job.cells],
+        }
+        with ExitStack() as stack:
+            attempts = [
+                stack.enter_context(Attempt(cell, setting, start, self.tracker, self.failures))
+                for cell in job.cells
+            ]
+            members = [attempt.member() for attempt in attempts]
+            settings = job.cells[0].recipe.trainer
+            train_pack(members, settings, self.device, start, compiled, _progress(attempts))
+            for attempt, member in zip(attempts, members, strict=True):
+                if not member.failed:
+                    attempt.finish(member)
+
+
+def _progress(attempts: Sequence[Attempt]) -> Callable[[int], None]:
+    """Notes the step and the pace now and then, for `status` and the live display."""
+    first: tuple[int, float] | None = None
+    due = 0.0
+
+    def on_step(step: int) -> None:
+        nonlocal first, due
+        now = time.monotonic()
+        if first is None:  # the first step may have included compiling
+            first, due = (step, now), now + 1
+        elif now >= due:
+            pace = (step - first[0]) / (now - first[1])
+            for attempt in attempts:
+                attempt.cell.run.write_note("progress", {"step": step, "steps_per_second": pace})
+            due = now + max(PROGRESS_SECONDS, 100 * (time.monotonic() - now))
+
+    return on_step

@@ -1,0 +1,82 @@
+"""A pre-norm transformer block for short sequences.
+
+Attention is written as plain matrix products: the backward pass of fused attention loops over the
+members of a pack. The shortcuts here are exact, and each is tested against `nn.TransformerEncoder`.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from common.models.linear import Linear, linear
+from common.training.dropout import Dropout
+
+
+def barred(mask: Tensor) -> Tensor:
+    """The attention bias that hides the positions where `mask` is true."""
+    return torch.where(mask, -torch.inf, 0.0)
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, (width // heads) ** -0.5
+        self.attention_norm = nn.LayerNorm(width)
+        self.qkv = Linear(width, 3 * width)
+        self.out = Linear(width, width)
+        self.mlp_norm = nn.LayerNorm(width)
+        self.up = Linear(width, hidden)
+        self.down = Linear(hidden, width)
+        self.drop_attention, self.drop_out = Dropout(dropout), Dropout(dropout)
+        self.drop_up, self.drop_down = Dropout(dropout), Dropout(dropout)
+
+    def forward(self, x: Tensor, bias: Tensor, qkv: Tensor | None = None) -> Tensor:
+        # x: [sequence, position, width]; bias: broadcasts to [sequence, head, position, position]
+        if qkv is None:
+            qkv = self.qkv(self.attention_norm(x))
+        q, k, v = (part.transpose(1, 2) for part in qkv.unflatten(2, (3, self.heads, -1)).unbind(2))
+        mixed = self._attention(q @ k.mT, bias) @ v
+        return self._finish(x, mixed.transpose(1, 2).flatten(2))
+
+    def first_position(self, x: Tensor, bias: Tensor) -> Tensor:
+        """`forward(x, bias)[:, 0]`, at the cost of one position.
+
+        With one query, the key projection can move onto the query and the value projection can
+        follow the mixing. The key's bias is the same for all positions, so softmax ignores it.
+        """
+        normed = self.attention_norm(x)
+        to_q, to_k, to_v = self.qkv.weight.chunk(3)
+        q_bias, _, v_bias = self.qkv.bias.chunk(3)
+        q = linear(normed[:, 0], to_q, q_bias).unflatten(1, (self.heads, -1))
+        probe = torch.einsum("nhe,hed->nhd", q, to_k.unflatten(0, (self.heads, -1)))
+        attention = self._attention(probe @ normed.mT, bias[:, :, 0])  # [sequence, head, position]
+        mixed = torch.einsum(
+            "nhd,hed->nhe", attention @ normed, to_v.unflatten(0, (self.heads, -1))
+        )
+        mixed = mixed + attention.sum(2, keepdim=True) * v_bias.unflatten(0, (self.heads, -1))
+        return self._finish(x[:, 0], mixed.flatten(1))
+
+    def embedded_qkv(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
+        """The projections of `table[tokens] + positions`, multiplied once for each table row.
+
+        Layer norm is linear but for its scale, and the scale is one number for each token and position.
+        """
+        norm = self.attention_norm
+        table, positions = (part - part.mean(1, keepdim=True) for part in (table, positions))
+        with torch.autocast(table.device.type, enabled=False):
+            squares = table.square().sum(1, keepdim=True) + positions.square().sum(1)
+            variance = (squares + 2 * table @ positions.T) / table.shape[1]  # [token, position]
+        scale = (variance + norm.eps).rsqrt().gather(0, tokens)
+        by_token = linear(table * norm.weight, self.qkv.weight)
+        by_position = linear(positions * norm.weight, self.qkv.weight)
+        summed = nn.functional.embedding(tokens, by_token) + by_position
+        return torch.addcmul(self.qkv(norm.bias), summed, scale[..., None].to(summed.dtype))
+
+    def _attention(self, scores: Tensor, bias: Tensor) -> Tensor:
+        weights: Tensor = self.drop_attention((scores * self.scale + bias).softmax(-1))
+        return weights
+
+    def _finish(self, x: Tensor, mixed: Tensor) -> Tensor:
+        x = x + self.drop_out(self.out(mixed))
+        hidden = self.drop_up(nn.functional.gelu(self.up(self.mlp_norm(x))))
+        x = x + self.drop_down(self.down(hidden))
+        return x

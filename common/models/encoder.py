@@ -1,0 +1,29 @@
+"""A transformer that reads one short statement into one vector."""
+
+from torch import Tensor, nn
+
+from common.models.block import Block, barred
+
+PADDING = 0
+POSITIONS = 12
+
+
+class StatementEncoder(nn.Module):
+    """Statements start with a marker token, whose final state is the result."""
+
+    def __init__(self, width: int, layers: int, heads: int, hidden: int, dropout: float) -> None:
+        super().__init__()
+        self.positions = nn.Embedding(POSITIONS, width)
+        self.blocks = nn.ModuleList(Block(width, heads, hidden, dropout) for _ in range(layers))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, tokens: Tensor, table: Tensor) -> Tensor:
+        # tokens: [statement, position]; table: [token, width]
+        positions = self.positions.weight[: tokens.shape[1]]
+        x = nn.functional.embedding(tokens, table) + positions
+        bias = barred(tokens == PADDING)[:, None, None]
+        blocks: list[Block] = [*self.blocks]  # type: ignore[list-item]
+        for depth, block in enumerate(blocks[:-1]):
+            x = block(x, bias, None if depth else block.embedded_qkv(tokens, table, positions))
+        encoded: Tensor = self.norm(blocks[-1].first_position(x, bias))
+        return encoded

@@ -1,0 +1,61 @@
+"""A linear layer that uses oneDNN for large fp32 products on CPU.
+
+PyTorch sends those to MKL, which reaches half of oneDNN's rate on AMD processors with AVX-512.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+WORTHWHILE = 2_000_000  # multiply-adds; below this oneDNN's set-up costs more than it saves
+_AVAILABLE = (
+    torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ weight.T + bias"""
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return result
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), dy = ctx.saved_tensors, gradients[0].contiguous()
+        for_x, for_weight, for_bias = ctx.needs_input_grad
+        d_weight = None
+        if for_weight:  # the first operand is copied, so put the narrower one there
+            d_weight = _product(dy.T, x.T) if dy.shape[1] <= x.shape[1] else _product(x.T, dy.T).T
+        return _product(dy, weight.T) if for_x else None, d_weight, dy.sum(0) if for_bias else None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if (
+        not torch.compiler.is_compiling()
+        and _AVAILABLE
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and x.numel() * len(weight) >= WORTHWHILE
+        and not torch.is_autocast_enabled("cpu")
+        and not torch._C._are_functorch_transforms_active()
+    ):
+        rows = x.reshape(-1, x.shape[-1]).contiguous()
+        y: Tensor = _OneDnnLinear.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+        return y.view(*x.shape[:-1], -1)
+    return nn.functional.linear(x, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def reset_parameters(self) -> None:
+        """Left to `initialise`, which draws from the run's own streams."""

@@ -1,0 +1,163 @@
+"""The primitive-module family: a state that oracle-chosen modules update from chosen evidence.
+
+    evidence = LN(fact + W·[entity(a), entity(b)])
+    state    = LN(Wq·query + Wd·domain + Wa·[entity(x), entity(y)])
+    state    = transition(state, evidence)      once for each step of the operation
+    logits   = Linear(LN(state))
+
+Subclasses differ only in which transition serves a domain and an operation. A batch holds
+
+    query [row, position]   facts [row, step, position]   domain, operation, label [row]
+    query_ids [row, 2]      fact_ids [row, step, 2]
+
+with its rows grouped by cell as a `Layout` describes, so that routing needs no look at the data.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from common.models.encoder import StatementEncoder
+from common.models.initialisation import draw, initialise
+from common.models.linear import Linear
+from common.training.fit import Batch
+
+
+@dataclass(frozen=True)
+class Architecture:
+    tokens: int
+    entities: int
+    domains: int
+    steps: tuple[int, ...]  # of each operation
+    width: int
+    layers: int
+    heads: int
+    feed_forward: int
+    entity_width: int
+    domain_width: int
+    operation_width: int
+    hidden: int
+    modules: int
+    dropout: float
+    deviation: float
+    entity_deviation: float
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of one cell."""
+
+    domain: int
+    operation: int
+    size: int
+
+
+Layout = tuple[Rows, ...]
+
+
+class Transition(nn.Module):
+    """u = LN([state, evidence]);  state = LN(state + sigmoid(Wg·u) * W2·GELU(W1·u))"""
+
+    def __init__(self, width: int, evidence_width: int, hidden: int) -> None:
+        super().__init__()
+        self.input_norm = nn.LayerNorm(width + evidence_width)
+        self.gate = Linear(width + evidence_width, width)
+        self.up = Linear(width + evidence_width, hidden)
+        self.down = Linear(hidden, width)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, state: Tensor, evidence: Tensor) -> Tensor:
+        u = self.input_norm(torch.cat([state, evidence], dim=1))
+        update = self.gate(u).sigmoid() * self.down(nn.functional.gelu(self.up(u)))
+        updated: Tensor = self.norm(state + update)
+        return updated
+
+
+class PrimitiveNetwork(LightningModule):
+    """`layout` is that of the training batches."""
+
+    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+        super().__init__()
+        self.size, self.layout = size, layout
+        encoder = (size.width, size.layers, size.heads, size.feed_forward, size.dropout)
+        self.tokens = nn.Embedding(size.tokens, size.width)
+        self.entities = nn.Embedding(size.entities, size.entity_width)
+        self.domains = nn.Embedding(size.domains, size.domain_width)
+        self.fact_encoder = StatementEncoder(*encoder)
+        self.query_encoder = StatementEncoder(*encoder)
+        self.fact_arguments = Linear(2 * size.entity_width, size.width)
+        self.evidence_norm = nn.LayerNorm(size.width)
+        # Wq, Wd and Wa side by side.
+        self.start = Linear(size.width + size.domain_width + 2 * size.entity_width, size.width)
+        self.state_norm = nn.LayerNorm(size.width)
+        self.head = nn.Sequential(nn.LayerNorm(size.width), Linear(size.width, 2))
+        initialise(self, size.deviation, seed)
+        draw(self.entities.weight, size.entity_deviation, seed, "entities.weight")
+        self.transitions = nn.ModuleList(self.build_transitions(seed))
+
+    def build_transitions(self, seed: int) -> list[Transition]:
+        raise NotImplementedError
+
+    def route(self, domain: int, operation: int) -> int:
+        """The index of the transition that serves a cell."""
+        raise NotImplementedError
+
+    def transition(self, seed: int, name: str, extra_inputs: int = 0) -> Transition:
+        """A new transition, initialised from the stream `name`."""
+        module = Transition(self.size.width, self.size.width + extra_inputs, self.size.hidden)
+        initialise(module, self.size.deviation, seed, prefix=name)
+        return module
+
+    def transition_input(self, evidence: Tensor, operation: int) -> Tensor:
+        return evidence
+
+    def forward(self, batch: Batch, layout: Layout) -> Tensor:
+        """Logits of false and true: [row, 2]."""
+        sizes = [rows.size for rows in layout]
+        states = list(self.initial_state(batch).split(sizes))
+        for evidence in self.evidence(batch, layout):
+            routed = defaultdict(list)
+            for index in evidence:
+                routed[self.route(layout[index].domain, layout[index].operation)].append(index)
+            for module, indices in routed.items():
+                inputs = [self.transition_input(evidence[i], layout[i].operation) for i in indices]
+                state = torch.cat([states[i] for i in indices])
+                parts = self.transitions[module](state, torch.cat(inputs))
+                for i, part in zip(indices, parts.split([sizes[i] for i in indices]), strict=True):
+                    states[i] = part
+        logits: Tensor = self.head(torch.cat(states))
+        return logits
+
+    def initial_state(self, batch: Batch) -> Tensor:
+        query = self.query_encoder(batch["query"], self.tokens.weight)
+        context = [self.domains(batch["domain"]), self.entities(batch["query_ids"]).flatten(1)]
+        state: Tensor = self.state_norm(self.start(torch.cat([query, *context], dim=1)))
+        return state
+
+    def evidence(self, batch: Batch, layout: Layout) -> list[dict[int, Tensor]]:
+        """For each step, the evidence [row, width] of each entry of `layout` that takes that step.
+
+        Only facts that a step reads are encoded, all in one pass.
+        """
+        steps = [self.size.steps[rows.operation] for rows in layout]
+        read = [(step, i) for step in range(max(steps)) for i, n in enumerate(steps) if step < n]
+
+        def selected(key: str) -> Tensor:
+            parts = batch[key].split([rows.size for rows in layout])
+            return torch.cat([parts[i][:, step] for step, i in read])
+
+        facts = self.fact_encoder(selected("facts"), self.tokens.weight)
+        arguments = self.fact_arguments(self.entities(selected("fact_ids")).flatten(1))
+        vectors = self.evidence_norm(facts + arguments).split([layout[i].size for _, i in read])
+        by_step: list[dict[int, Tensor]] = [{} for _ in range(max(steps))]
+        for (step, i), vector in zip(read, vectors, strict=True):
+            by_step[step][i] = vector
+        return by_step
+
+    def training_step(self, batch: Batch) -> Tensor:
+        scores = self(batch, self.layout).float().log_softmax(1)
+        losses: Tensor = -scores.gather(1, batch["label"][:, None])[:, 0]
+        return (losses * batch["weight"]).sum() / batch["weight"].sum()

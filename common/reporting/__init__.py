@@ -1,0 +1,1 @@
+"""From findings to HTML, LaTeX, Markdown, CSV and figures."""

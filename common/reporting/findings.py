@@ -1,0 +1,27 @@
+"""What a study's `analyse` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    SUPPORTED = "supported"
+    NOT_SUPPORTED = "not_supported"
+    INCONCLUSIVE = "inconclusive"
+    NOT_EVALUABLE = "not_evaluable"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    claim: str
+    outcome: Outcome
+    reason: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A study adds what its tables and figures need."""
+
+    metrics: Mapping[str, float]
+    verdicts: Mapping[str, Verdict]

@@ -1,0 +1,68 @@
+"""Writing a report's files."""
+
+import base64
+import io
+import json
+from pathlib import Path
+
+import jinja2
+from filelock import FileLock
+
+from common.reporting.document import Figure, Report
+from common.reporting.formats import as_csv, as_latex, as_macros, as_markdown
+from common.reporting.style import STYLE
+from common.store.files import FORMAT, write_bytes
+
+
+def write_report(report: Report) -> Path:
+    """Returns the path of the HTML page. All is rendered before anything is replaced."""
+    texts = {
+        "report.json": json.dumps({"format": FORMAT, **report.summary()}, indent=1) + "\n",
+        "numbers.tex": as_macros(report.experiment, report.findings.metrics),
+    }
+    for table in report.document.tables:
+        texts[f"tables/{table.name}.tex"] = as_latex(table, report.experiment)
+        texts[f"tables/{table.name}.md"] = as_markdown(table)
+        texts[f"tables/{table.name}.csv"] = as_csv(table)
+    files = {name: text.encode() for name, text in texts.items()}
+    for figure in report.document.figures:
+        files |= _rendered(figure)
+    files["report.html"] = _page(report, files).encode()
+
+    with FileLock(report.folder / ".lock"):
+        for name, content in files.items():
+            write_bytes(report.folder / name, content)
+        for old in [*report.folder.glob("tables/*"), *report.folder.glob("figures/*")]:
+            if old.is_file() and str(old.relative_to(report.folder)) not in files:
+                old.unlink()
+    return report.folder / "report.html"
+
+
+def _rendered(figure: Figure) -> dict[str, bytes]:
+    import matplotlib.figure
+    import matplotlib.style
+
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with matplotlib.style.context(STYLE):
+        canvas = matplotlib.figure.Figure(figure.size, layout="constrained")
+        figure.draw(canvas)
+        canvas.savefig(png, format="png", dpi=160)
+        canvas.set_layout_engine("none")  # keep the layout just found
+        canvas.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return {
+        f"figures/{figure.name}.png": png.getvalue(),
+        f"figures/{figure.name}.pdf": pdf.getvalue(),
+    }
+
+
+def _page(report: Report, files: dict[str, bytes]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    images = {
+        figure.name: base64.b64encode(files[f"figures/{figure.name}.png"]).decode()
+        for figure in report.document.figures
+    }
+    return environment.get_template("report.html.jinja").render(report=report, images=images)

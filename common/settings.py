@@ -1,0 +1,109 @@
+"""Typed, frozen settings: what a config becomes once it has left the command line."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from common.errors import UsageError
+
+Seed = Annotated[int, Field(strict=True, ge=0, lt=2**63)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Positive = Annotated[float, Field(strict=True, gt=0)]
+Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
+Rate = Annotated[float, Field(strict=True, ge=0, lt=1)]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+
+_PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
+Precision = Annotated[
+    Literal["32-true", "bf16-mixed"], BeforeValidator(lambda p: _PRECISIONS.get(str(p), p))
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON. Defaults are left out, so that a new option renames no stored run."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class TrainerSettings(Settings):
+    """AdamW under a linear warm-up, then a cosine down to `final_lr` (none: a constant rate)."""
+
+    max_steps: Annotated[Count, Field(le=100_000_000)]
+    batch_size: Annotated[Count, Field(le=65_536)]
+    lr: Positive
+    final_lr: Annotated[float, Field(ge=0)] | None
+    warmup_steps: Annotated[int, Field(ge=0)]
+    betas: tuple[Rate, Rate]
+    weight_decay: Annotated[float, Field(ge=0)]
+    clip: Positive
+    validate_every: Count
+    precision: Precision
+
+
+class DataSettings(Settings):
+    seed: Seed
+
+
+class Recipe(Settings):
+    """All that decides a run's result, apart from the code. Each study adds its own fields."""
+
+    condition: Name
+    seed: Seed
+    data: DataSettings
+    trainer: TrainerSettings
+
+    def dataset(self) -> Settings:
+        """What the study's `generate` is given. Cells with equal answers share their data."""
+        return self.data
+
+    def parent(self) -> "Recipe | None":
+        """The run that this one starts from."""
+        return None
+
+    def shape(self) -> dict[str, Any]:
+        """Cells with equal answers may train in one pack."""
+        return {key: value for key, value in self.plain().items() if key != "seed"}
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def checked(kind: type[S], values: Mapping[str, Any], under: str = "") -> S:
+    """`values` as settings, or a refusal that names each bad key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults: dict[str, str] = {}
+        for fault in error.errors():
+            key = _key(values, fault["loc"], under, missing=fault["type"] == "missing")
+            faults.setdefault(key, _fault(key, fault))
+        raise UsageError("\n".join(faults.values())) from None
+
+
+def _key(values: Any, location: tuple[int | str, ...], under: str, missing: bool) -> str:
+    """The dotted key as a user would type it, without the parts that name a union's branches."""
+    parts = [under] if under else []
+    for part in location:
+        if not isinstance(values, Mapping) or not (part in values or missing):
+            break
+        parts.append(str(part))
+        values = values.get(part)
+    return ".".join(parts)
+
+
+def _fault(key: str, fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return unknown_key(key)
+    if fault["type"] == "missing":
+        return f"The key '{key}' needs a value."
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if isinstance(fault["input"], Mapping):
+        return f"Bad settings{f' under {key!r}' if key else ''}: {reason}."
+    return f"Bad value for '{key}' ({fault['input']!r}): {reason}."
+
+
+def unknown_key(key: str) -> str:
+    return f"Unknown key '{key}'. Run the command with `--cfg job` in its place to list the keys."

@@ -1,0 +1,30 @@
+"""Tests on paired differences, one difference for each unit of analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+
+@dataclass(frozen=True)
+class PairedT:
+    low: float
+    high: float
+    p: float  # two-sided
+
+
+def paired_t(differences: ArrayLike, level: float) -> PairedT | None:
+    """None where there is no spread to test against: one unit, or all differences equal."""
+    values = np.asarray(differences, dtype=np.float64)
+    if np.ptp(values) < 1e-12:
+        return None
+    test = stats.ttest_1samp(values, 0)
+    low, high = test.confidence_interval(level)
+    return PairedT(float(low), float(high), float(test.pvalue))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    return [float(p) for p in multipletests(p_values, method="holm")[1]] if p_values else []

@@ -1,0 +1,1 @@
+"""Plain files under `root`: data, runs and the ledger of opened labels."""

@@ -1,0 +1,66 @@
+"""Rechecking stored runs and their data against the hashes in their manifests."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from common.errors import WithheldError
+from common.experiment.cell import Cell
+from common.store.data import Dataset
+from common.store.finished import FinishedRun
+from common.store.runs import Run
+
+SHOWN = 10
+
+
+def audited(runs: Iterable[tuple[Cell, Run]]) -> list[FinishedRun]:
+    """The runs, each file's hash checked, or an error that names every faulty one."""
+    datasets: dict[Path, Dataset] = {}
+    finished, faults = [], []
+    for cell, run in runs:
+        try:
+            _check_run(cell, run)
+            finished.append(FinishedRun(cell.axes, cell.recipe, run, _data_of(run, datasets)))
+        except WithheldError as error:
+            faults.append(str(error))
+    if faults:
+        raise WithheldError(listed(list(dict.fromkeys(faults))))
+    return finished
+
+
+def listed(lines: list[str]) -> str:
+    more = [f"... and {len(lines) - SHOWN} more"] if len(lines) > SHOWN else []
+    return "\n".join(lines[:SHOWN] + more)
+
+
+def _check_run(cell: Cell, run: Run) -> None:
+    manifest = run.manifest
+    if (manifest["name"], manifest["code"]) != (cell.name, run.code):
+        raise WithheldError(
+            f"{run.folder} holds a duplicate of another run, {manifest['name']}. {run.remedy}"
+        )
+    for name in manifest["files"]:
+        run.content(name)
+    if parent := manifest["parent"]:
+        _check_parent(run, parent)
+
+
+def _check_parent(run: Run, parent: Mapping[str, str]) -> None:
+    stored = Run(run.root / parent["folder"])
+    if stored.manifest["files"]["weights.safetensors"] != parent["weights"]:
+        raise WithheldError(
+            f"{run.name} started from other weights than {stored.name} now has. {run.remedy}"
+        )
+
+
+def _data_of(run: Run, known: dict[Path, Dataset]) -> Dataset:
+    folder = run.root / run.manifest["data"]["folder"]
+    if folder not in known:
+        data = Dataset(folder)
+        for name in data.manifest["files"]:
+            data.content(name)
+        known[folder] = data
+    if known[folder].fingerprint != run.manifest["data"]["fingerprint"]:
+        raise WithheldError(
+            f"{run.name} was trained on other data than {folder} holds. {run.remedy}"
+        )
+    return known[folder]

@@ -1,0 +1,148 @@
+"""A run's folder and its state. Imports nothing heavy: `status` reads thousands of these.
+
+    runs/<study>/<condition>-seed<seed>-<recipe hash>/<code hash>/
+
+Runs of one recipe under different code lie side by side, so retraining never overwrites.
+"""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from common.store.files import read_checked, read_note, read_record, write_record
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+    STALE = "stale"
+    DONE = "done"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def code(self) -> str:
+        return self.folder.name
+
+    @property
+    def root(self) -> Path:
+        return self.folder.parents[3]
+
+    @property
+    def log_file(self) -> Path:
+        return self.folder / "log.txt"
+
+    @property
+    def work(self) -> Path:
+        """Checkpoints and notes of an unfinished run. Removed when the run is done."""
+        return self.folder / "work"
+
+    @property
+    def done(self) -> bool:
+        return (self.folder / "manifest.json").exists()
+
+    @property
+    def remedy(self) -> str:
+        return f"Delete {self.folder} and `withheld run` trains it again."
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        return read_record(self.folder / "manifest.json", self.remedy)
+
+    def content(self, name: str) -> bytes:
+        return read_checked(self.folder / name, self.manifest["files"][name], self.remedy)
+
+    def versions(self) -> list["Run"]:
+        """The finished runs of this recipe under any code, newest first."""
+        found = [Run(path.parent) for path in self.folder.parent.glob("*/manifest.json")]
+        if len(found) > 1:
+            found.sort(key=lambda run: read_note(run.folder / "manifest.json").get("finished", ""))
+        return found[::-1]
+
+    def state(self) -> State:
+        if not self.folder.parent.exists():
+            return State.PENDING
+        if self.done:
+            return State.DONE
+        if self._held():
+            return State.RUNNING
+        if self.done:  # it finished between the two looks
+            return State.DONE
+        if self.note("failure"):
+            return State.FAILED
+        if self.note("attempt"):
+            return State.INTERRUPTED
+        return State.STALE if self.versions() else State.PENDING
+
+    @contextmanager
+    def claim(self, wait: float = 0.25) -> Iterator[bool]:
+        """The sole right to write here, if it can be had. It ends with the process that holds it.
+
+        The short default wait outlasts a `status` that happens to be testing the lock.
+        """
+        lock = FileLock(self.folder / ".claim")
+        try:
+            lock.acquire(timeout=wait)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def _held(self) -> bool:
+        if not (self.folder / ".claim").exists():
+            return False
+        with self.claim(wait=0) as free:
+            return not free
+
+    def begin(self, pack: Sequence[str]) -> str:
+        """Record an attempt and its pack. Returns a token that lasts through resumes."""
+        token: str = self.note("attempt").get("token") or uuid.uuid4().hex[:12]
+        self.write_note("attempt", {"token": token, "pack": pack})
+        self.forgive()
+        return token
+
+    def fail(self, cause: str, detail: str = "") -> None:
+        with suppress(OSError):  # on a full disk; the launcher also hears the cause directly
+            self.write_note("failure", {"cause": cause})
+            self.log(f"failed: {cause}\n{detail}".rstrip())
+
+    def forgive(self) -> None:
+        (self.work / "failure.json").unlink(missing_ok=True)
+
+    def note(self, name: str) -> dict[str, Any]:
+        return read_note(self.work / f"{name}.json")
+
+    def write_note(self, name: str, note: dict[str, Any]) -> None:
+        write_record(self.work / f"{name}.json", note)
+
+    def log(self, line: str) -> None:
+        try:
+            with self.log_file.open("a") as file:
+                file.write(f"{now()} {line}\n")
+        except OSError as error:
+            error.filename = str(self.log_file)
+            raise

@@ -1,0 +1,52 @@
+"""After analysis: the report as one W&B run, and any cell that W&B has not seen yet."""
+
+from common.experiment.compose import Experiment
+from common.reporting.document import Report
+from common.store.files import write_bytes
+from common.tracking.runs import Tracker
+
+
+def publish(experiment: Experiment, report: Report) -> None:
+    tracker = Tracker(experiment.options, experiment.name)
+    for cell, finished in zip(experiment.cells, report.runs, strict=True):
+        token = finished.run.manifest["token"]
+        if tracker.active and not tracker.receipt(tracker.identifier(token)).exists():
+            tracked = tracker.open(cell, token)
+            for row in finished.history().to_dict("records"):
+                tracked.log({str(key): value for key, value in row.items()})
+            tracked.close(finished.run)
+    if tracker.active:
+        with tracker.guarded():
+            _send_report(tracker, experiment, report)
+
+
+def _send_report(tracker: Tracker, experiment: Experiment, report: Report) -> None:
+    summary = report.summary()
+    results = summary["metrics"] | {f"verdict/{k}": v for k, v in summary["verdicts"].items()}
+    tokens = [each.run.manifest["token"] for each in report.runs]
+    identifier = tracker.identifier(report.identity, report.confirmatory, results, tokens)
+    if tracker.receipt(identifier).exists():
+        return
+    config = {key: summary[key] for key in ("experiment", "confirmatory", "standing")}
+    study = experiment.study.name
+    with tracker.start(
+        identifier,
+        name="report" if report.confirmatory else f"exploratory report {report.identity}",
+        job_type="report",
+        tags=[study],
+        config=config | {"study": study, "overrides": experiment.overrides},
+    ) as run:
+        import wandb
+
+        tables = {
+            f"table/{table.name}": wandb.Table([*table.columns], [[*row] for row in table.rows])
+            for table in report.document.tables
+        }
+        figures = {
+            f"figure/{figure.name}": wandb.Image(
+                str(report.folder / "figures" / f"{figure.name}.png"), caption=figure.title
+            )
+            for figure in report.document.figures
+        }
+        run.log(results | tables | figures)
+    write_bytes(tracker.receipt(identifier), b"")

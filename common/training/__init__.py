@@ -1,0 +1,1 @@
+"""Training ordinary modules in packs, with exact resume."""

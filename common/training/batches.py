@@ -1,0 +1,44 @@
+"""The batches of a whole pack, gathered on the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.training.fit import Batch, Fit
+from common.training.sampler import BLOCK, EMPTY
+
+
+class PackBatches:
+    def __init__(self, fits: Sequence[Fit], device: torch.device) -> None:
+        distinct = {id(fit.rows): fit.rows for fit in fits}  # members often share their examples
+        sizes = [len(next(iter(rows.values()))) for rows in distinct.values()]
+        starts = dict(zip(distinct, np.cumsum([0, *sizes]), strict=False))
+        self._rows = {
+            key: torch.cat([rows[key] for rows in distinct.values()]).to(device)
+            for key in fits[0].rows
+        }
+        self._starts = np.array([starts[id(fit.rows)] for fit in fits])[:, None]
+        self._samplers = [fit.sampler for fit in fits]
+        self._device = device
+        self._number = -1
+        self._index = self._weight = torch.empty(0)
+
+    def __call__(self, step: int) -> Batch:
+        """Each tensor is [member, slot, ...]."""
+        number, offset = divmod(step, BLOCK)
+        if number != self._number:
+            drawn = np.stack([sampler.block(number) for sampler in self._samplers], axis=1)
+            self._index = self._placed(drawn.clip(min=0) + self._starts)
+            self._weight = self._placed((drawn != EMPTY).astype(np.float32))
+            self._number = number
+        index = self._index[offset]
+        batch = {
+            key: rows.index_select(0, index.flatten()).unflatten(0, index.shape)
+            for key, rows in self._rows.items()
+        }
+        return batch | {"weight": self._weight[offset]}
+
+    def _placed(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)

@@ -1,0 +1,42 @@
+"""Batches with a set number of examples from each stratum, as a pure function of seed and step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from common.seeds import stream
+
+BLOCK = 128  # steps drawn, and moved to the device, at once
+EMPTY = -1
+
+
+class BalancedSampler:
+    """Draws with replacement. Batch t takes `quotas[t % len(quotas)][s]` examples from stratum s.
+
+    Each stratum keeps the same slots in every batch, as many as its largest quota, so that a model
+    can route by position. Slots beyond the step's quota hold `EMPTY`.
+    """
+
+    def __init__(self, seed: int, strata: Sequence[NDArray[np.int64]], quotas: ArrayLike) -> None:
+        turns = np.asarray(quotas)  # [turn, stratum]
+        self.seed = seed
+        self.slots = turns.max(axis=0)
+        sizes = np.array([len(rows) for rows in strata])
+        stratum = np.repeat(np.arange(len(strata)), self.slots)
+        rank = np.concatenate([np.arange(count) for count in self.slots])
+        self._rows = np.concatenate(strata)
+        self._first = (np.cumsum(sizes) - sizes)[stratum]
+        self._size = sizes[stratum]
+        self._filled = rank < turns[:, stratum]  # [turn, slot]
+
+    @classmethod
+    def uniform(cls, seed: int, examples: int, batch_size: int) -> "BalancedSampler":
+        return cls(seed, [np.arange(examples)], [[batch_size]])
+
+    def block(self, number: int) -> NDArray[np.int64]:
+        """The batches of steps `number * BLOCK` onwards: [BLOCK, slot]."""
+        shape = (BLOCK, len(self._size))
+        drawn = stream(self.seed, "batches", number).integers(self._size, size=shape)
+        turn = (number * BLOCK + np.arange(BLOCK)) % len(self._filled)
+        return np.where(self._filled[turn], self._rows[self._first + drawn], EMPTY)

@@ -1,0 +1,38 @@
+defaults:
+  - _self_
+  - trainer: adamw
+  - model: null
+  - logger: none
+  - experiment: null
+  - condition: null
+  - override hydra/sweeper: grid
+  - override hydra/launcher: node
+  - override hydra/help: withheld
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+root: outputs        # the store: data, runs, ledger and reports
+accept_stale: false  # reuse runs made by other code
+unseal: false        # open the plan's labels for a run that departs from the plan
+
+seed: ???            # an axis; the experiment's grid supplies it
+data:
+  seed: ???          # any value but the plan's gives development data
+
+launch:
+  pack_size: auto    # cells that train as one stacked model
+  largest_pack: {cpu: 1, cuda: 32}  # the bound for `auto`
+  compile: false     # torch.compile the training step
+  threads: 1         # for each worker
+
+# Set by the experiment's file and by the condition's.
+description: ""
+condition_of: null
+grid: []
+plan: {}
+
+hydra:
+  mode: MULTIRUN
+  output_subdir: null
+  sweep: {dir: "${root}/jobs", subdir: .}
+  job: {chdir: false, name: withheld}

@@ -1,0 +1,1 @@
+_target_: hydra_plugins.withheld_sweeper.GridSweeper

@@ -1,0 +1,12 @@
+width: 192
+layers: 2
+heads: 4
+feed_forward: 768
+entity_width: 64
+domain_width: 16
+operation_width: 32
+hidden: 384
+modules: 8
+dropout: 0.0
+deviation: 0.02
+entity_deviation: 0.02

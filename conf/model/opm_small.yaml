@@ -1,0 +1,12 @@
+width: 64
+layers: 1
+heads: 4
+feed_forward: 128
+entity_width: 16
+domain_width: 16
+operation_width: 32
+hidden: 128
+modules: 8
+dropout: 0.0
+deviation: 0.08
+entity_deviation: 1.0

@@ -1,0 +1,1 @@
+"""Do shared operation modules recombine across domains?"""

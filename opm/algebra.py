@@ -1,0 +1,117 @@
+"""True and false cases of each operation, drawn from worlds.
+
+A true CHAIN reads BEFORE(a,b), then BEFORE(b,c), and asks BEFORE(a,c). Each false case is a true one
+with one change: the query's endpoint, the query's order, or one of the facts that are read.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from common.errors import WithheldError
+from opm.task import STEPS, Kind, Operation, Relation
+from opm.worlds import OBJECTS, SLOT_RELATION, Bools, Ints, Worlds
+
+MAX_ROUNDS = 500
+
+
+class Cases(NamedTuple):
+    world: Ints  # [case]
+    query: Ints  # [case, 2] entities
+    read: Ints  # [case, 2] slots of the selected facts; a one-step case repeats its only one
+    support: Ints  # [case, 2] slots that the true case read
+
+
+def draw_cases(
+    rng: np.random.Generator,
+    worlds: Worlds,
+    operation: Operation,
+    relation: Relation,
+    kind: Kind,
+    count: int,
+) -> Cases:
+    """Proposals that their world cannot supply, such as a chain where no edges meet, are redrawn."""
+    kept = []
+    for _ in range(MAX_ROUNDS):
+        world = rng.integers(len(worlds), size=count)
+        cases, possible = _Proposal(rng, worlds, world, operation, relation).of_kind(kind)
+        kept.append([part[possible] for part in cases])
+        count -= int(possible.sum())
+        if not count:
+            return Cases(*map(np.concatenate, zip(*kept, strict=True)))
+    raise WithheldError(
+        f"{len(worlds)} worlds cannot supply a {kind} case of {operation.name}. "
+        "Lower data.examples_per_world, or raise data.examples."
+    )
+
+
+class _Proposal:
+    """A true case in each given world, and the ways to make it false."""
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        worlds: Worlds,
+        world: Ints,
+        operation: Operation,
+        relation: Relation,
+    ) -> None:
+        self.rng, self.worlds, self.world, self.relation = rng, worlds, world, relation
+        self.rows = np.arange(len(world))
+        self.facts = worlds.facts[world]  # [case, slot, 2]
+        self.possible = np.ones(len(world), bool)
+
+        stored = Relation.DIRECT_IN if relation is Relation.WITHIN else relation
+        self.firsts = self._holding(stored)
+        self.seconds = self._holding(Relation.NESTED_IN if operation is Operation.LIFT else stored)
+        starts, ends = self.facts[..., 0], self.facts[..., 1]
+        if STEPS[operation] == 1:
+            self.first = self.second = self._one_of(self.firsts)
+        else:
+            continues = np.zeros_like(worlds.exists[world])  # [case, entity]
+            continues[np.nonzero(self.seconds)[0], starts[self.seconds]] = True
+            self.first = self._one_of(self.firsts & np.take_along_axis(continues, ends, axis=1))
+            self.second = self._one_of(self.seconds & (starts == ends[self.rows, self.first, None]))
+        query = np.stack([starts[self.rows, self.first], ends[self.rows, self.second]], axis=1)
+        self.query = query[:, ::-1] if operation is Operation.REVERSE else query
+
+    def of_kind(self, kind: Kind) -> tuple[Cases, Bools]:
+        query, first, second = self.query, self.first, self.second
+        if kind is Kind.ENDPOINT:
+            query = np.stack([query[:, 0], self._false_endpoint()], axis=1)
+        elif kind is Kind.ORDER:
+            query = query[:, ::-1]
+        elif kind is Kind.MISMATCH:
+            first = second = self._one_of(self.firsts & self._other_than(first))
+        elif kind is Kind.MIDDLE:
+            second = self._false_middle()
+        read, support = np.stack([first, second], 1), np.stack([self.first, self.second], 1)
+        return Cases(self.world, query, read, support), self.possible
+
+    def _false_endpoint(self) -> Ints:
+        entity = np.arange(self.worlds.exists.shape[1])
+        subject, endpoint = self.query[:, :1], self.query[:, 1:]
+        of_type = self.worlds.exists[self.world] & ((entity < OBJECTS) == (endpoint < OBJECTS))
+        true = self.worlds.true[self.relation][self.world, subject[:, 0]]
+        return self._one_of(of_type & ~true & (entity != subject) & (entity != endpoint))
+
+    def _false_middle(self) -> Ints:
+        detached = self.facts[..., 0] != self.facts[self.rows, self.first, 1:]
+        # A fact that states the query itself would entail it without any chain.
+        is_query = (self.facts == self.query[:, None]).all(axis=2)
+        return self._one_of(self.seconds & detached & ~is_query & self._other_than(self.first))
+
+    def _holding(self, relation: Relation) -> Bools:
+        held: Bools = self.worlds.stored[self.world] & (relation == SLOT_RELATION)
+        return held
+
+    def _other_than(self, slot: Ints) -> Bools:
+        other: Bools = np.arange(len(SLOT_RELATION)) != slot[:, None]
+        return other
+
+    def _one_of(self, allowed: Bools) -> Ints:
+        self.possible &= allowed.any(axis=1)
+        chosen: Ints = (self.rng.random(allowed.shape, dtype=np.float32) + 2 * allowed).argmax(
+            axis=1
+        )
+        return chosen

@@ -1,0 +1,155 @@
+"""From cases to a split's table of examples, with nothing but the facts to give the label away.
+
+Each true example has a false twin in its cell with the same relation, form, query ids and evidence
+positions. The histograms of all of those are therefore exactly equal for both labels.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from opm.algebra import Cases, draw_cases
+from opm.notation import QUERY_FORM, render
+from opm.task import (
+    CELLS,
+    CONTAINER_IDS,
+    FALSE_KINDS,
+    OBJECT_IDS,
+    STEPS,
+    Domain,
+    Kind,
+    Operation,
+    Relation,
+)
+from opm.worlds import OBJECTS, SLOT_RELATION, Ints, Worlds, shuffled_first
+
+NONE = -1  # the position and ids of a second fact, where an example reads only one
+FACT_ID_COLUMNS = ["first_a", "first_b", "second_a", "second_b"]
+Columns = dict[str, Ints]
+
+
+def draw_examples(
+    rng: np.random.Generator,
+    worlds: Worlds,
+    cells: Sequence[str],
+    per_label: int,
+    facts: int,
+    forms: Sequence[int],
+) -> pd.DataFrame:
+    groups = []
+    for cell in cells:
+        domain, operation = CELLS[cell]
+        relations = FALSE_KINDS[operation]
+        form = rng.permutation(np.resize(forms, per_label))
+        for index, relation in enumerate(relations):
+            own = form[index :: len(relations)]
+            if len(own):
+                groups.append(_twins(rng, worlds, domain, operation, relation, own, facts))
+    order = rng.permutation(2 * per_label * len(cells))
+    return _table(worlds, {k: np.concatenate([g[k] for g in groups])[order] for k in groups[0]})
+
+
+def _twins(
+    rng: np.random.Generator,
+    worlds: Worlds,
+    domain: Domain,
+    operation: Operation,
+    relation: Relation,
+    form: Ints,
+    facts: int,
+) -> Columns:
+    """As many true examples as `form` is long, then their false twins."""
+    count, kinds = len(form), FALSE_KINDS[operation][relation]
+    counts = {Kind.TRUE: count} | {k: len(form[i :: len(kinds)]) for i, k in enumerate(kinds)}
+    drawn = [draw_cases(rng, worlds, operation, relation, k, n) for k, n in counts.items()]
+    cases = Cases(*map(np.concatenate, zip(*drawn, strict=True)))
+
+    query_ids = shuffled_first(rng, np.ones((count, OBJECT_IDS), bool), 2)
+    if relation is Relation.WITHIN:
+        query_ids[:, 1] = OBJECT_IDS + rng.integers(CONTAINER_IDS, size=count)
+    query_ids = np.tile(query_ids, (2, 1))
+    positions = np.tile(shuffled_first(rng, np.ones((count, facts), bool), facts), (2, 1))
+    steps = STEPS[operation]
+    evidence, fact_ids = positions[:, :2].copy(), _fact_ids(rng, worlds, cases, query_ids)
+    evidence[:, steps:], fact_ids[:, 2 * steps :] = NONE, NONE
+    return {
+        "world": cases.world,
+        "domain": np.full(2 * count, domain),
+        "operation": np.full(2 * count, operation),
+        "relation": np.full(2 * count, relation),
+        "form": np.tile(form, 2),
+        "kind": np.repeat([[*Kind].index(kind) for kind in counts], [*counts.values()]),
+        "query": cases.query,
+        "query_ids": query_ids,
+        "listed": _listed(rng, worlds, cases, positions),
+        "evidence": evidence,
+        "fact_ids": fact_ids,
+    }
+
+
+def _listed(rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: Ints) -> Ints:
+    """The slot of each listed fact: those read, those that the true case read, then any others."""
+    rows = np.arange(len(positions))[:, None]
+    rank = rng.random(worlds.stored[cases.world].shape) + 2 * ~worlds.stored[cases.world]
+    rank[rows, cases.support] = -1
+    rank[rows, cases.read[:, 1:]] = -2
+    rank[rows, cases.read[:, :1]] = -3
+    listed = np.empty_like(positions)
+    listed[rows, positions] = rank.argsort(axis=1)[:, : positions.shape[1]]
+    return listed
+
+
+def _fact_ids(rng: np.random.Generator, worlds: Worlds, cases: Cases, query_ids: Ints) -> Ints:
+    """[case, 4]: the query's ids for the query's entities, and a fresh id for each other one."""
+    count = len(query_ids)
+    arguments = worlds.facts[cases.world[:, None], cases.read].reshape(count, 4)
+    free = np.ones((count, OBJECT_IDS + CONTAINER_IDS), bool)
+    np.put_along_axis(free, query_ids, False, axis=1)
+    objects = shuffled_first(rng, free[:, :OBJECT_IDS], 4)
+    containers = OBJECT_IDS + shuffled_first(rng, free[:, OBJECT_IDS:], 4)
+    offered = np.hstack([query_ids, np.where(arguments < OBJECTS, objects, containers)])
+    mentions = np.hstack([cases.query, arguments])
+    first_mention = (arguments[:, :, None] == mentions[:, None]).argmax(axis=2)
+    return np.take_along_axis(offered, first_mention, axis=1)
+
+
+def _table(worlds: Worlds, columns: Columns) -> pd.DataFrame:
+    world, domain, form = columns["world"], columns["domain"], columns["form"]
+
+    def named(entities: Ints) -> Ints:
+        return worlds.names[world[:, None], domain[:, None], entities]
+
+    def category(key: str, names: Sequence[str]) -> pd.Categorical:
+        return pd.Categorical.from_codes(columns[key], pd.Index(names))
+
+    facts = {
+        f"fact_{position}": render(
+            domain, form, SLOT_RELATION[slot], named(worlds.facts[world, slot])
+        )
+        for position, slot in enumerate(columns["listed"].T)
+    }
+    numbers = np.hstack([columns["evidence"], columns["query_ids"], columns["fact_ids"]])
+    names = ["evidence_0", "evidence_1", "query_a", "query_b", *FACT_ID_COLUMNS]
+    return pd.DataFrame(
+        {
+            "world": category("world", worlds.identities()),
+            "domain": category("domain", [*Domain.__members__]),
+            "operation": category("operation", [*Operation.__members__]),
+            "relation": category("relation", [*Relation.__members__]),
+            "steps": np.array(STEPS, np.int8)[columns["operation"]],
+            "form": form.astype(np.int8),
+            "query": render(domain, QUERY_FORM, columns["relation"], named(columns["query"])),
+            **facts,
+            **dict(zip(names, numbers.T.astype(np.int8), strict=True)),
+            "kind": category("kind", [kind.value for kind in Kind]),
+            "label": (columns["kind"] == [*Kind].index(Kind.TRUE)).astype(np.int8),
+        }
+    )
+
+
+def cell_numbers(examples: pd.DataFrame) -> Ints:
+    """Each example's index into `CELLS`."""
+    domain = examples["domain"].map(Domain.__members__).to_numpy(np.int64)
+    operation = examples["operation"].map(Operation.__members__).to_numpy(np.int64)
+    return domain * len(Operation) + operation

@@ -1,0 +1,38 @@
+"""The six splits, each from worlds of its own."""
+
+import pandas as pd
+
+from common.seeds import stream
+from common.store.data import Generated, Split
+from opm.examples import draw_examples
+from opm.leakage import check_balance, check_contamination, run_probes
+from opm.notation import TEST_FORM
+from opm.recipe import Data
+from opm.task import CELLS, TEST_SPLITS
+from opm.worlds import LARGE, ORDINARY, draw_worlds
+
+SEALED = ("label", "kind")  # the kind of example gives the label away
+
+
+def generate(data: Data) -> Generated:
+    splits = {name: draw_split(data, name, size) for name, size in data.examples}
+    check_contamination(splits, data.withheld)
+    probes = run_probes(splits["train"], splits["validation"], data.probe_limit)
+    for name, rows in splits.items():
+        check_balance(name, rows)
+    return Generated(
+        {name: Split(rows, SEALED if name in TEST_SPLITS else ()) for name, rows in splits.items()},
+        {"probes": probes},
+    )
+
+
+def draw_split(data: Data, name: str, per_label: int) -> pd.DataFrame:
+    cells = {"recombination": data.withheld, "renderer": [*CELLS], "structural": [*CELLS]}.get(
+        name, data.observed
+    )
+    size = LARGE if name == "structural" else ORDINARY
+    forms = [TEST_FORM] if name == "renderer" else [0, 1]
+    count = -(-2 * per_label * len(cells) // data.examples_per_world)
+    # Any change to a split redraws all of it, so that two test sets are either equal or unrelated.
+    rng = stream(data.seed, "opm", name, per_label, count, *cells)
+    return draw_examples(rng, draw_worlds(rng, count, size), cells, per_label, size.facts, forms)

@@ -1,0 +1,70 @@
+"""The checks that run on fresh data, before anything is trained on it."""
+
+import itertools
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
+
+from common.errors import WithheldError
+from opm.examples import cell_numbers
+from opm.task import CELLS
+
+PROBES = {
+    "operation": ["operation", "steps"],
+    "positions": ["evidence_0", "evidence_1"],
+    "query_ids": ["query_a", "query_b"],
+}
+BALANCED = ("relation", "form", *itertools.chain(*PROBES.values()))
+NOT_SHOWN = ["world", "kind", "label"]
+
+
+def check_contamination(splits: Mapping[str, pd.DataFrame], withheld: Collection[str]) -> None:
+    for name in ("train", "validation", "interpolation"):
+        cells = {[*CELLS][number] for number in np.unique(cell_numbers(splits[name]))}
+        if leaked := sorted(cells.intersection(withheld)):
+            raise _stop(f"the split '{name}' holds the withheld cell {leaked[0]}")
+    worlds = {name: set(rows["world"].unique()) for name, rows in splits.items()}
+    shown = {
+        name: pd.util.hash_pandas_object(rows.drop(columns=NOT_SHOWN), index=False)
+        for name, rows in splits.items()
+    }
+    for one, other in itertools.combinations(splits, 2):
+        if shared := worlds[one] & worlds[other]:
+            raise _stop(f"the world {min(shared)} is in both '{one}' and '{other}'")
+        if shown[one].isin(shown[other]).any():
+            raise _stop(f"an example is in both '{one}' and '{other}'")
+
+
+def check_balance(name: str, rows: pd.DataFrame) -> None:
+    sign, cell = 2 * rows["label"].astype(np.int64) - 1, cell_numbers(rows)
+    for column in BALANCED:
+        if sign.groupby([cell, rows[column]], observed=True).sum().any():
+            raise _stop(f"in the split '{name}', '{column}' is distributed differently by label")
+
+
+def run_probes(train: pd.DataFrame, validation: pd.DataFrame, limit: float) -> dict[str, Any]:
+    """Logistic probes on inputs that should say nothing about the label."""
+    results = {}
+    for name, columns in PROBES.items():
+        counted = train.groupby([*columns, "label"], observed=True).size().reset_index(name="rows")
+        one_hot = OneHotEncoder(handle_unknown="ignore")
+        probe = LogisticRegression(max_iter=1000).fit(
+            one_hot.fit_transform(counted[columns]), counted["label"], counted["rows"]
+        )
+        guesses = probe.predict(one_hot.transform(validation[columns]))
+        correct = int((guesses == validation["label"]).sum())
+        if correct / len(validation) > limit:
+            raise _stop(
+                f"a probe on {name} scores {correct / len(validation):.4f}, "
+                f"above data.probe_limit={limit}"
+            )
+        results[name] = {"correct": correct, "examples": len(validation)}
+    return results
+
+
+def _stop(fault: str) -> WithheldError:
+    return WithheldError(f"The data leaks: {fault}. Nothing was stored or trained.")

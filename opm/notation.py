@@ -1,0 +1,104 @@
+"""How each domain writes facts and queries, and how that text becomes tokens.
+
+             form 0            form 1             form 2 (tests only)    query
+    SET      member(e01,s02)   (e01,s02):member   [subset,e01,s02]       ask:within(e01,s02)
+    SCENE    o01 @ r02         [o01,@,r02]        [^,o01,r02]            ? WITHIN o01 r02
+    PROGRAM  has(c02,v01)      (c02,v01):has      [wraps,c02,v01]        assert? within(v01,c02)
+
+Form 2 hands each relation the word of the next one.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from opm.task import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
+from opm.worlds import Ints
+
+TEST_FORM, QUERY_FORM = 2, 3
+STORED_RELATIONS = 5
+NAMES = OBJECT_IDS + CONTAINER_IDS
+
+
+@dataclass(frozen=True)
+class Notation:
+    letters: str  # that start the names of objects and of containers
+    words: tuple[str, ...]  # for each `Relation`
+    forms: tuple[str, str, str, str]
+    container_first: bool = False
+    query_words: tuple[str, ...] | None = None
+
+    def name(self, number: int) -> str:
+        kind, index = divmod(number, OBJECT_IDS)
+        return f"{self.letters[kind]}{index:02d}"
+
+    def word(self, form: int, relation: int) -> str:
+        if form == TEST_FORM:
+            return self.words[(relation + 1) % STORED_RELATIONS]
+        return ((form == QUERY_FORM and self.query_words) or self.words)[relation]
+
+    def write(self, form: int, relation: int, first: int, second: int) -> str:
+        if self.container_first and relation in (Relation.DIRECT_IN, Relation.NESTED_IN):
+            first, second = second, first
+        word = self.word(form, relation)
+        return self.forms[form].format(w=word, a=self.name(first), b=self.name(second))
+
+
+NOTATIONS = {
+    Domain.SET: Notation(
+        "es",
+        ("precedes", "equals", "pairs", "member", "subset", "within"),
+        ("{w}({a},{b})", "({a},{b}):{w}", "[{w},{a},{b}]", "ask:{w}({a},{b})"),
+    ),
+    Domain.SCENE: Notation(
+        "or",
+        ("<", "=", "~", "@", "^"),
+        ("{a} {w} {b}", "[{a},{w},{b}]", "[{w},{a},{b}]", "? {w} {a} {b}"),
+        query_words=tuple(relation.name for relation in Relation),
+    ),
+    Domain.PROGRAM: Notation(
+        "vc",
+        ("earlier", "alias", "linked", "has", "wraps", "within"),
+        ("{w}({a},{b})", "({a},{b}):{w}", "[{w},{a},{b}]", "assert? {w}({a},{b})"),
+        container_first=True,
+    ),
+}
+
+ASKED = (Relation.BEFORE, Relation.SAME, Relation.LINK, Relation.WITHIN)
+RELATION_OF_WORD = {
+    notation.word(form, relation): Relation(relation)
+    for notation in NOTATIONS.values()
+    for form, relations in ((0, range(STORED_RELATIONS)), (QUERY_FORM, ASKED))
+    for relation in relations
+}
+PADDING, MARKER = "<pad>", "<marker>"
+VOCABULARY = {
+    token: index
+    for index, token in enumerate(
+        [PADDING, MARKER, "ask", "assert?", *"()[],:?", *RELATION_OF_WORD]
+        + [notation.name(number) for notation in NOTATIONS.values() for number in range(NAMES)]
+    )
+}
+FACT_TOKENS, QUERY_TOKENS = 8, 9  # the longest of each, with its marker
+_TOKEN = re.compile(r"assert\?|\w+|\S")
+
+
+def render(domain: Ints, form: Ints | int, relation: Ints, names: Ints) -> pd.Categorical:
+    """The text of each statement, from its entities' `names` [statement, 2] in logical order."""
+    sizes = (len(Domain), QUERY_FORM + 1, len(Relation), NAMES, NAMES)
+    codes, distinct = pd.factorize(np.ravel_multi_index((domain, form, relation, *names.T), sizes))
+    parts = np.stack(np.unravel_index(distinct, sizes), axis=1).tolist()
+    texts = [NOTATIONS[domain].write(*statement) for domain, *statement in parts]
+    return pd.Categorical.from_codes(codes, pd.Index(texts))
+
+
+def tokenise(texts: pd.Series, length: int) -> Ints:
+    """[statement, length]: the marker, the statement, then padding."""
+    codes, distinct = pd.factorize(texts)
+    table = np.full((len(distinct), length), VOCABULARY[PADDING])
+    for row, text in zip(table, distinct.tolist(), strict=True):
+        tokens = [VOCABULARY[token] for token in (MARKER, *_TOKEN.findall(text))]
+        row[: len(tokens)] = tokens
+    return table[codes]

@@ -1,0 +1,80 @@
+"""The settings that decide an OPM run."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from common.settings import Count, DataSettings, Fraction, Positive, Rate, Recipe, Settings
+from opm.task import CELLS, Domain, Operation
+
+Examples = Annotated[Count, Field(le=200_000)]  # for each cell and label
+Width = Annotated[Count, Field(le=16_384)]
+
+
+class SplitSizes(Settings):
+    train: Examples
+    validation: Examples
+    interpolation: Examples
+    recombination: Examples
+    renderer: Examples
+    structural: Examples
+
+
+class Data(DataSettings):
+    withheld: tuple[str, ...]
+    examples: SplitSizes
+    examples_per_world: Count
+    probe_limit: Fraction
+
+    @field_validator("withheld")
+    @classmethod
+    def _leaves_something_to_learn_from(cls, cells: tuple[str, ...]) -> tuple[str, ...]:
+        withheld = {cell.upper() for cell in cells}
+        if not withheld or not withheld <= CELLS.keys():
+            raise ValueError(f"it should list one or more of {', '.join(CELLS)}")
+        seen = {term.name for name in CELLS.keys() - withheld for term in CELLS[name]}
+        if unseen := [term.name for term in (*Domain, *Operation) if term.name not in seen]:
+            raise ValueError(f"it leaves no cell of {unseen[0]} to train on")
+        return tuple(name for name in CELLS if name in withheld)
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(name for name in CELLS if name not in self.withheld)
+
+
+class Model(Settings):
+    target: str = Field(alias="_target_")
+    width: Width
+    layers: Annotated[Count, Field(le=64)]
+    heads: Count
+    feed_forward: Width
+    entity_width: Width
+    domain_width: Width
+    operation_width: Width
+    hidden: Width
+    modules: Annotated[int, Field(ge=len(Operation), le=256)]
+    dropout: Rate
+    deviation: Positive
+    entity_deviation: Positive
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"model.heads={self.heads} must divide model.width={self.width}")
+        return self
+
+
+class OpmRecipe(Recipe):
+    data: Data
+    model: Model
+    selection_tolerance: Fraction
+
+    @model_validator(mode="after")
+    def _batch_can_be_balanced(self) -> Self:
+        strata, size = 2 * len(Operation), self.trainer.batch_size
+        if size % strata:
+            raise ValueError(
+                f"trainer.batch_size={size} must be a multiple of {strata}, "
+                "to hold equal operations and labels"
+            )
+        return self

@@ -1,0 +1,167 @@
+"""The tables of an OPM experiment, with the published figures in columns of their own."""
+
+from common.reporting.document import Document, Table
+from common.reporting.formats import interval, p_value
+from common.reporting.published import published
+from opm.analyse import OpmFindings, withheld_by_seed
+from opm.figures import figures
+from opm.task import TEST_SPLITS
+
+PUBLISHED = published("opm")
+ABSENT = "–"
+
+
+def report(found: OpmFindings) -> Document:
+    model, trainer = found.recipe.model, found.recipe.trainer
+    tables = [_primary(found), _effects(found), _splits(found), _seeds(found), _probes(found)]
+    return Document(
+        "Do shared operation modules recombine?",
+        [table for table in tables if table.rows],
+        figures(found),
+        [
+            f"Withheld from training: {', '.join(found.recipe.data.withheld)}. These runs have "
+            f"width {model.width}, encoders of depth {model.layers} and {trainer.max_steps:,} steps.",
+            f"Published figures are from {PUBLISHED['source']}: width 192, depth 2 and 50,000 steps, "
+            "on its own data. They were not measured here.",
+        ],
+    )
+
+
+def _primary(found: OpmFindings) -> Table:
+    rows = []
+    for name in _conditions(found):
+        effect = found.effects.get(name)
+        rows.append(
+            [
+                name,
+                _ours(found, "interpolation", name),
+                _ours(found, "recombination", name),
+                f"{effect.mean:+.4f}" if effect else ABSENT,
+                interval(effect.low, effect.high) if effect else ABSENT,
+                _theirs("recombination", name),
+            ]
+        )
+    level, examples = f"{found.plan.level:.0%}", found.recipe.data.examples.recombination
+    return Table(
+        "primary",
+        "Accuracy on observed and withheld cells",
+        ["Condition", "Observed", "Withheld", "Effect", f"{level} interval", "Published withheld"],
+        rows,
+        f"Means over {_n(found)} (the unit of analysis), each on {2 * examples:,} examples of each "
+        f"withheld cell. Effect: {found.plan.treatment} less that condition, on withheld cells. "
+        f"Interval: percentiles of {found.plan.draws:,} paired draws of seeds, then of worlds.",
+    )
+
+
+def _effects(found: OpmFindings) -> Table:
+    same_treatment = found.plan.treatment == PUBLISHED["delta"]["treatment"]
+    rows = []
+    for name, effect in found.effects.items():
+        theirs = PUBLISHED["delta"]["against"].get(name, {}) if same_treatment else {}
+        t = effect.t
+        rows.append(
+            [
+                name,
+                f"{effect.mean:+.4f}",
+                interval(effect.low, effect.high),
+                interval(t.low, t.high) if t else ABSENT,
+                p_value(t.p) if t else ABSENT,
+                p_value(found.metrics[f"delta/{name}/p_holm"]) if t else ABSENT,
+                f"{theirs['mean']:+.4f}" if theirs else ABSENT,
+                interval(*theirs["interval"]) if "interval" in theirs else ABSENT,
+            ]
+        )
+    ours = ["Against", "Effect", "Bootstrap", "Paired t", "p", "p (Holm)"]
+    return Table(
+        "effects",
+        f"The effect of {found.plan.treatment} on withheld cells",
+        [*ours, "Published effect", "Published interval"],
+        rows,
+        f"{found.plan.level:.0%} intervals over {_n(found)} (the unit of analysis). The verdict uses "
+        "the bootstrap, as published. Over few seeds that is too narrow, so the paired t interval "
+        "and its two-sided p stand beside it; they need two seeds that differ.",
+    )
+
+
+def _splits(found: OpmFindings) -> Table:
+    rows = [
+        [
+            split,
+            name,
+            _ours(found, split, name),
+            _ours(found, f"{split}_observed", name),
+            _ours(found, f"{split}_withheld", name),
+            _theirs(split, name),
+        ]
+        for split in TEST_SPLITS
+        for name in _conditions(found)
+    ]
+    return Table(
+        "splits",
+        "Accuracy on each test split",
+        [
+            "Split",
+            "Condition",
+            "All its cells",
+            "Observed",
+            "Withheld",
+            "Published (all its cells)",
+        ],
+        rows,
+        f"Means over cells and {_n(found)} (the unit of analysis), without intervals. The renderer "
+        "split uses an unseen form with misleading words; the structural split uses larger worlds.",
+        text_columns=2,
+    )
+
+
+def _seeds(found: OpmFindings) -> Table:
+    by_seed = withheld_by_seed(found.cells)
+    return Table(
+        "seeds",
+        "Accuracy on withheld cells, by seed",
+        ["Seed", *by_seed.columns],
+        [
+            [str(seed), *(f"{value:.4f}" if value >= 0 else ABSENT for value in row)]
+            for seed, row in by_seed.iterrows()
+        ],
+        f"One run in each entry, for {_n(found)}; no intervals. Published, in the order of its seeds: "
+        + "; ".join(
+            f"{name} {', '.join(map(str, values))}"
+            for name, values in PUBLISHED["recombination_by_seed"].items()
+        )
+        + ".",
+    )
+
+
+def _probes(found: OpmFindings) -> Table:
+    return Table(
+        "probes",
+        "Leakage probes, run before training",
+        ["Probe on", "Examples", "Accuracy"],
+        [
+            [name, f"{probe['examples']:,}", f"{found.metrics[f'probe/{name}']:.4f}"]
+            for name, probe in found.probes.items()
+        ],
+        "Logistic probes, fitted on the training split and scored on validation examples (the unit); "
+        f"no intervals. Above {found.recipe.data.probe_limit} nothing is trained. Both labels get "
+        "the same ids and positions by construction, so a sound generator scores exactly 0.5.",
+    )
+
+
+def _conditions(found: OpmFindings) -> list[str]:
+    return list(found.cells["condition"].unique())
+
+
+def _n(found: OpmFindings) -> str:
+    seeds = found.metrics["seeds"]
+    return f"{seeds} seed{'s' * (seeds != 1)}"
+
+
+def _ours(found: OpmFindings, split: str, condition: str) -> str:
+    value = found.metrics.get(f"accuracy/{split}/{condition}")
+    return ABSENT if value is None else f"{value:.4f}"
+
+
+def _theirs(split: str, condition: str) -> str:
+    figures = PUBLISHED["accuracy"].get(condition)
+    return f"{figures[split]:.4f}" if figures else ABSENT

@@ -1,0 +1,60 @@
+"""The terms of the task: domains, relations, operations and kinds of false example."""
+
+from enum import IntEnum, StrEnum
+
+
+class Domain(IntEnum):
+    SET = 0
+    SCENE = 1
+    PROGRAM = 2
+
+
+class Relation(IntEnum):
+    BEFORE = 0
+    SAME = 1
+    LINK = 2
+    DIRECT_IN = 3
+    NESTED_IN = 4
+    WITHIN = 5  # only ever asked, never stored
+
+
+class Operation(IntEnum):
+    LOOKUP = 0
+    REVERSE = 1
+    CHAIN = 2
+    LIFT = 3
+
+
+class Kind(StrEnum):
+    TRUE = "true"
+    ENDPOINT = "endpoint"
+    MISMATCH = "mismatch"
+    MIDDLE = "middle"
+    ORDER = "order"
+
+
+STEPS = (1, 1, 2, 2)  # facts that each operation reads
+OBJECT_IDS, CONTAINER_IDS = 32, 16
+
+# For each operation, the relations that it asks about and the false examples of each. A world
+# stores only two SAME facts, the two that a chain reads, so that chain has no false middle.
+FALSE_KINDS = {
+    Operation.LOOKUP: {
+        Relation.BEFORE: (Kind.ENDPOINT, Kind.MISMATCH, Kind.ORDER),
+        Relation.SAME: (Kind.ENDPOINT, Kind.MISMATCH),
+        Relation.LINK: (Kind.ENDPOINT, Kind.MISMATCH),
+        Relation.WITHIN: (Kind.ENDPOINT, Kind.MISMATCH),
+    },
+    Operation.REVERSE: {
+        Relation.SAME: (Kind.ENDPOINT, Kind.MISMATCH),
+        Relation.LINK: (Kind.ENDPOINT, Kind.MISMATCH),
+    },
+    Operation.CHAIN: {
+        Relation.BEFORE: (Kind.ENDPOINT, Kind.MIDDLE, Kind.ORDER),
+        Relation.SAME: (Kind.ENDPOINT,),
+    },
+    Operation.LIFT: {Relation.WITHIN: (Kind.ENDPOINT, Kind.MIDDLE)},
+}
+
+CELLS = {f"{d.name}/{o.name}": (d, o) for d in Domain for o in Operation}
+TEST_SPLITS = ("interpolation", "recombination", "renderer", "structural")

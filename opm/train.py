@@ -1,0 +1,57 @@
+"""One cell's model, its balanced batches and its checkpoint selection."""
+
+import math
+import pkgutil
+
+import numpy as np
+
+from common.callbacks.selection import ObservedCellSelection
+from common.models.primitive import Architecture, Layout, Rows
+from common.store.data import Dataset
+from common.training.fit import Batch, Fit
+from common.training.sampler import BalancedSampler
+from opm.inputs import cells_of, load, logits_of
+from opm.notation import NAMES, VOCABULARY
+from opm.recipe import Model, OpmRecipe
+from opm.task import CELLS, STEPS, Domain, Operation
+
+TURNS = math.lcm(*range(1, len(Domain) + 1))
+
+
+def train(recipe: OpmRecipe, data: Dataset) -> Fit:
+    rows, validation = load(data, "train"), load(data, "validation")
+    sampler, layout = balanced_batches(rows, recipe.trainer.batch_size, recipe.seed)
+    selection = ObservedCellSelection(
+        correct=lambda model: logits_of(model, validation).argmax(1) == validation["label"],
+        cells=cells_of(validation),
+        names=[*CELLS],
+        withheld=recipe.data.withheld,
+        tolerance=recipe.selection_tolerance,
+    )
+    network = pkgutil.resolve_name(recipe.model.target)
+    return Fit(network(architecture(recipe.model), layout, recipe.seed), rows, sampler, [selection])
+
+
+def architecture(model: Model) -> Architecture:
+    return Architecture(
+        len(VOCABULARY), NAMES, len(Domain), STEPS, **model.model_dump(exclude={"target"})
+    )
+
+
+def balanced_batches(rows: Batch, batch_size: int, seed: int) -> tuple[BalancedSampler, Layout]:
+    """Equal operations and labels. Where a share does not divide, the domains take turns."""
+    share = batch_size // (2 * len(Operation))
+    domain, operation, label = (rows[key].numpy() for key in ("domain", "operation", "label"))
+    strata, quotas, layout = [], [], []
+    for each in Operation:
+        domains = np.unique(domain[operation == each]).tolist()
+        even, extra = divmod(share, len(domains))
+        for place, own in enumerate(domains):
+            quota = even + ((np.arange(TURNS) + place) % len(domains) < extra)
+            for truth in (0, 1):
+                strata.append(
+                    np.flatnonzero((domain == own) & (operation == each) & (label == truth))
+                )
+                quotas.append(quota)
+            layout.append(Rows(own, each.value, 2 * int(quota.max())))
+    return BalancedSampler(seed, strata, np.transpose(quotas)), tuple(layout)
