@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from benchmarks.plain_opm import PlainOpm, plain_inputs, plain_names
+from benchmarks.names import plain_names
+from benchmarks.plain_opm import PlainOpm, plain_inputs
 from benchmarks.timing import Result, seconds, side_by_side
 from common.experiment.library import experiment
 from common.launch.process import reset

@@ -1,8 +1,5 @@
 """OPM written straight from its protocol: `nn.TransformerEncoder`, all 8 facts, 12 tokens."""
 
-import re
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import torch
@@ -105,23 +102,3 @@ class PlainOpm(nn.Module):
             state = following
         logits: Tensor = self.head(state)
         return logits
-
-
-_BLOCK_NAMES = {
-    "attention_norm.": "norm1.",
-    "qkv.": "self_attn.in_proj_",
-    "out.": "self_attn.out_proj.",
-    "mlp_norm.": "norm2.",
-    "up.": "linear1.",
-    "down.": "linear2.",
-}
-
-
-def plain_names(ours: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Our model's tensors, under the names that `nn.TransformerEncoder` gives them."""
-    return {
-        re.sub(
-            r"blocks\.(\d+)\.(\w+\.)", lambda m: f"encoder.layers.{m[1]}.{_BLOCK_NAMES[m[2]]}", k
-        ): v
-        for k, v in ours.items()
-    }

@@ -1,9 +1,9 @@
 """Typed, frozen settings: what a config becomes once it has left the command line."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from common.errors import UsageError
 
@@ -12,6 +12,7 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
 Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
 Rate = Annotated[float, Field(strict=True, ge=0, lt=1)]
+Width = Annotated[Count, Field(le=16_384)]
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 _PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
@@ -41,6 +42,20 @@ class TrainerSettings(Settings):
     clip: Positive
     validate_every: Count
     precision: Precision
+
+
+class TransformerSettings(Settings):
+    width: Width
+    layers: Annotated[Count, Field(le=64)]
+    heads: Count
+    feed_forward: Width
+    deviation: Positive  # of the initial weights
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"model.heads={self.heads} must divide model.width={self.width}")
+        return self
 
 
 class DataSettings(Settings):

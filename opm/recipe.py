@@ -4,11 +4,20 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from common.settings import Count, DataSettings, Fraction, Positive, Rate, Recipe, Settings
+from common.settings import (
+    Count,
+    DataSettings,
+    Fraction,
+    Positive,
+    Rate,
+    Recipe,
+    Settings,
+    TransformerSettings,
+    Width,
+)
 from opm.task import CELLS, Domain, Operation
 
 Examples = Annotated[Count, Field(le=200_000)]  # for each cell and label
-Width = Annotated[Count, Field(le=16_384)]
 
 
 class SplitSizes(Settings):
@@ -42,26 +51,15 @@ class Data(DataSettings):
         return tuple(name for name in CELLS if name not in self.withheld)
 
 
-class Model(Settings):
+class Model(TransformerSettings):
     target: str = Field(alias="_target_")
-    width: Width
-    layers: Annotated[Count, Field(le=64)]
-    heads: Count
-    feed_forward: Width
     entity_width: Width
     domain_width: Width
     operation_width: Width
     hidden: Width
     modules: Annotated[int, Field(ge=len(Operation), le=256)]
     dropout: Rate
-    deviation: Positive
     entity_deviation: Positive
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"model.heads={self.heads} must divide model.width={self.width}")
-        return self
 
 
 class OpmRecipe(Recipe):

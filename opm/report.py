@@ -1,14 +1,13 @@
 """The tables of an OPM experiment, with the published figures in columns of their own."""
 
 from common.reporting.document import Document, Table
-from common.reporting.formats import interval, p_value
+from common.reporting.formats import ABSENT, interval, number, p_value
 from common.reporting.published import published
 from opm.analyse import OpmFindings, withheld_by_seed
 from opm.figures import figures
 from opm.task import TEST_SPLITS
 
 PUBLISHED = published("opm")
-ABSENT = "–"
 
 
 def report(found: OpmFindings) -> Document:
@@ -120,10 +119,7 @@ def _seeds(found: OpmFindings) -> Table:
         "seeds",
         "Accuracy on withheld cells, by seed",
         ["Seed", *by_seed.columns],
-        [
-            [str(seed), *(f"{value:.4f}" if value >= 0 else ABSENT for value in row)]
-            for seed, row in by_seed.iterrows()
-        ],
+        [[str(seed), *map(number, row)] for seed, row in by_seed.iterrows()],
         f"One run in each entry, for {_n(found)}; no intervals. Published, in the order of its seeds: "
         + "; ".join(
             f"{name} {', '.join(map(str, values))}"
@@ -158,10 +154,8 @@ def _n(found: OpmFindings) -> str:
 
 
 def _ours(found: OpmFindings, split: str, condition: str) -> str:
-    value = found.metrics.get(f"accuracy/{split}/{condition}")
-    return ABSENT if value is None else f"{value:.4f}"
+    return number(found.metrics.get(f"accuracy/{split}/{condition}"))
 
 
 def _theirs(split: str, condition: str) -> str:
-    figures = PUBLISHED["accuracy"].get(condition)
-    return f"{figures[split]:.4f}" if figures else ABSENT
+    return number(PUBLISHED["accuracy"].get(condition, {}).get(split))

@@ -72,6 +72,11 @@ def compose_experiments(compose: Compose, arguments: Sequence[str]) -> list[Expe
     return experiments
 
 
+def study_and_options(config: DictConfig) -> tuple[Study, Options]:
+    values = _plain(OmegaConf.masked_copy(config, ["study", *Options.model_fields]))
+    return checked(Study, values.pop("study", {}), "study"), checked(Options, values)
+
+
 def _grids(config: DictConfig) -> list[dict[str, Axis]]:
     return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
@@ -79,8 +84,7 @@ def _grids(config: DictConfig) -> list[dict[str, Axis]]:
 def _experiment(compose: Compose, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
     config = compose(fixed)
     values = _plain(config)
-    study = checked(Study, values["study"], "study")
-    options = checked(Options, {key: values[key] for key in Options.model_fields})
+    study, options = study_and_options(config)
     cells: dict[str, Cell] = {}
     for setting, seeds in points(_grids(config), named):
         for cell in _cells(compose((*fixed, *setting.values())), [*setting], seeds, study, options):

@@ -1,5 +1,6 @@
 """The keys that say where and how a grid runs. None of them is part of a run's name."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -36,6 +37,10 @@ class Logger(Settings):
     project: Text = "withheld"
     entity: Text | None = None
     mode: Literal["online", "offline"] | None = None
+
+    @property
+    def offline(self) -> bool:
+        return (self.mode or os.environ.get("WANDB_MODE")) == "offline"
 
 
 class Options(Settings):

@@ -30,7 +30,8 @@ class Study(Settings):
     analyse: Target
     report: Target
     claims: tuple[str, ...]  # the names of its verdicts
-    curves: tuple[str, ...]  # the columns of its history that the dashboard shows
+    curves: tuple[str, ...]  # the columns of its history that the dashboard shows, main one first
+    figures: tuple[str, ...]  # those of its report that the dashboard shows
 
 
 @functools.cache

@@ -2,8 +2,6 @@
 
 import ctypes
 import platform
-import shutil
-import sys
 
 import torch
 
@@ -16,8 +14,7 @@ def reset(threads: int, device: torch.device) -> None:
     torch.set_grad_enabled(True)
     # Late in training, tiny gradients become denormal numbers, which slow a CPU many times over.
     torch.set_flush_denormal(True)
-    if "torch._dynamo" in sys.modules:
-        torch.compiler.reset()  # after eight shapes it would stop compiling
+    torch.compiler.reset()  # after eight shapes it would stop compiling
     if device.type == "cuda":
         torch.cuda.set_device(device)
     keep_freed_memory()
@@ -29,7 +26,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)
-
-
-def can_compile() -> bool:
-    return any(shutil.which(compiler) for compiler in ("g++", "clang++"))

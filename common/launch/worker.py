@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch._dynamo.exc import BackendCompilerFailed
 
 from common.errors import WithheldError, describe, is_disk_full
 from common.launch import process
@@ -51,6 +52,7 @@ class _Worker:
     def __init__(self, device: torch.device, tracker: Tracker) -> None:
         self.device, self.tracker = device, tracker
         self.failures: Failures = {}
+        self.can_compile = True
 
     def isolate(self, job: Job) -> None:
         """A pack that raises, for want of memory or for one member's fault, is split and retried."""
@@ -58,6 +60,12 @@ class _Worker:
             pack = replace(job, cells=[job.cells[index] for index in indices])
             try:
                 self._train(pack, start)
+                continue
+            except BackendCompilerFailed as error:  # as where no C++ compiler is installed
+                self.can_compile = False
+                for cell in pack.cells:
+                    cell.run.log(f"not compiled, since: {describe(error)}")
+                self.isolate(pack)
                 continue
             except Exception as error:
                 cause, detail = describe(error), traceback.format_exc()
@@ -76,7 +84,7 @@ class _Worker:
                 self.isolate(half)
 
     def _train(self, job: Job, start: int) -> None:
-        compiled = job.options.launch.compile and process.can_compile()
+        compiled = job.options.launch.compile and self.can_compile
         setting = {
             "device": torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"

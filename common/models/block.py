@@ -10,10 +10,19 @@ from torch import Tensor, nn
 from common.models.linear import Linear, linear
 from common.training.dropout import Dropout
 
+VECTOR = 16  # floats in the widest CPU register
+
 
 def barred(mask: Tensor) -> Tensor:
     """The attention bias that hides the positions where `mask` is true."""
     return torch.where(mask, -torch.inf, 0.0)
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    """Over the last dimension. On CPU that is ten times slower if it is shorter than a vector."""
+    if scores.is_cpu and scores.shape[-1] < VECTOR and not torch.compiler.is_compiling():
+        return scores.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
+    return scores.softmax(-1)
 
 
 class Block(nn.Module):
@@ -33,12 +42,15 @@ class Block(nn.Module):
         # x: [sequence, position, width]; bias: broadcasts to [sequence, head, position, position]
         if qkv is None:
             qkv = self.qkv(self.attention_norm(x))
-        q, k, v = (part.transpose(1, 2) for part in qkv.unflatten(2, (3, self.heads, -1)).unbind(2))
-        mixed = self._attention(q @ k.mT, bias) @ v
-        return self._finish(x, mixed.transpose(1, 2).flatten(2))
+        q, k, v = qkv.chunk(3, dim=2)
+        return self._finish(x, self.attend(q, k, v, bias))
 
-    def first_position(self, x: Tensor, bias: Tensor) -> Tensor:
-        """`forward(x, bias)[:, 0]`, at the cost of one position.
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
+        return (self._attention(q @ k.mT, bias) @ v).transpose(1, 2).flatten(2)
+
+    def one_position(self, x: Tensor, position: int, bias: Tensor) -> Tensor:
+        """`forward(x, bias)[:, position]` at the cost of one position, given that one's bias.
 
         With one query, the key projection can move onto the query and the value projection can
         follow the mixing. The key's bias is the same for all positions, so softmax ignores it.
@@ -46,14 +58,14 @@ class Block(nn.Module):
         normed = self.attention_norm(x)
         to_q, to_k, to_v = self.qkv.weight.chunk(3)
         q_bias, _, v_bias = self.qkv.bias.chunk(3)
-        q = linear(normed[:, 0], to_q, q_bias).unflatten(1, (self.heads, -1))
+        q = linear(normed[:, position], to_q, q_bias).unflatten(1, (self.heads, -1))
         probe = torch.einsum("nhe,hed->nhd", q, to_k.unflatten(0, (self.heads, -1)))
-        attention = self._attention(probe @ normed.mT, bias[:, :, 0])  # [sequence, head, position]
+        attention = self._attention(probe @ normed.mT, bias)  # [sequence, head, position]
         mixed = torch.einsum(
             "nhd,hed->nhe", attention @ normed, to_v.unflatten(0, (self.heads, -1))
         )
         mixed = mixed + attention.sum(2, keepdim=True) * v_bias.unflatten(0, (self.heads, -1))
-        return self._finish(x[:, 0], mixed.flatten(1))
+        return self._finish(x[:, position], mixed.flatten(1))
 
     def embedded_qkv(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
         """The projections of `table[tokens] + positions`, multiplied once for each table row.
@@ -72,7 +84,7 @@ class Block(nn.Module):
         return torch.addcmul(self.qkv(norm.bias), summed, scale[..., None].to(summed.dtype))
 
     def _attention(self, scores: Tensor, bias: Tensor) -> Tensor:
-        weights: Tensor = self.drop_attention((scores * self.scale + bias).softmax(-1))
+        weights: Tensor = self.drop_attention(_softmax(scores * self.scale + bias))
         return weights
 
     def _finish(self, x: Tensor, mixed: Tensor) -> Tensor:

@@ -25,5 +25,5 @@ class StatementEncoder(nn.Module):
         blocks: list[Block] = [*self.blocks]  # type: ignore[list-item]
         for depth, block in enumerate(blocks[:-1]):
             x = block(x, bias, None if depth else block.embedded_qkv(tokens, table, positions))
-        encoded: Tensor = self.norm(blocks[-1].first_position(x, bias))
+        encoded: Tensor = self.norm(blocks[-1].one_position(x, 0, bias[:, 0]))
         return encoded

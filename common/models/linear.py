@@ -38,6 +38,8 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    # Always a plain matrix: in a pack, anything else can make a copy of the weights for each row.
+    rows = x.reshape(-1, x.shape[-1])
     if (
         not torch.compiler.is_compiling()
         and _AVAILABLE
@@ -47,10 +49,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and not torch.is_autocast_enabled("cpu")
         and not torch._C._are_functorch_transforms_active()
     ):
-        rows = x.reshape(-1, x.shape[-1]).contiguous()
-        y: Tensor = _OneDnnLinear.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
-        return y.view(*x.shape[:-1], -1)
-    return nn.functional.linear(x, weight, bias)
+        y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)
+    else:
+        y = nn.functional.linear(rows, weight, bias)
+    return y.view(*x.shape[:-1], len(weight))
 
 
 class Linear(nn.Linear):

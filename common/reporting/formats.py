@@ -2,12 +2,14 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from common.reporting.document import Table
 
+ABSENT = "–"
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -76,17 +78,21 @@ def as_macros(experiment: str, metrics: Mapping[str, float]) -> str:
         macro = "".join(_DIGITS[int(w)] if w.isdigit() else w.capitalize() for w in words)
         used[macro] += 1
         macro += "Again" * (used[macro] - 1)
-        lines.append(rf"\newcommand{{\{macro}}}{{\ensuremath{{{_number(value)}}}}} % {name!a}")
+        lines.append(rf"\newcommand{{\{macro}}}{{\ensuremath{{{_tex_number(value)}}}}} % {name!a}")
     return "\n".join(lines) + "\n"
 
 
-def _number(value: float) -> str:
+def _tex_number(value: float) -> str:
     if isinstance(value, int):
         return str(value)
     if value and abs(value) < 1e-4:
         mantissa, exponent = f"{value:.1e}".split("e")
         return rf"{mantissa}\times 10^{{{int(exponent)}}}"
     return f"{value:.4f}"
+
+
+def number(value: float | None) -> str:
+    return ABSENT if value is None or math.isnan(value) else f"{value:.4f}"
 
 
 def p_value(p: float) -> str:

@@ -11,11 +11,12 @@ from common.store.finished import FinishedRun
 
 
 def validation_only(runs: Sequence[FinishedRun], study: Study) -> tuple[Findings, Document]:
-    scores = defaultdict(list)
+    scores, main = defaultdict(list), study.curves[0]
     for run in runs:
-        if "validation" in run.evidence:
+        history = run.history().set_index("step")
+        if main in history:
             setting = "/".join(str(value) for key, value in run.axes.items() if key != "seed")
-            scores[setting].append(run.evidence["validation"])
+            scores[setting].append(float(history[main][run.run.manifest["selected_step"]]))
     means = {setting: statistics.fmean(values) for setting, values in scores.items()}
     table = Table(
         "validation",
@@ -29,7 +30,7 @@ def validation_only(runs: Sequence[FinishedRun], study: Study) -> tuple[Findings
             ]
             for setting, values in scores.items()
         ],
-        "The score of each run's stored weights. Unit: the seed. The range is not an interval.",
+        f"The {main} of each run's stored weights. Unit: the seed. The range is not an interval.",
     )
     shut = Verdict(
         "A claim about the test data", Outcome.NOT_EVALUABLE, "The test labels are shut."

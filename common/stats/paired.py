@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.weightstats import DescrStatsW
+
+NO_SPREAD = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,19 @@ class PairedT:
 def paired_t(differences: ArrayLike, level: float) -> PairedT | None:
     """None where there is no spread to test against: one unit, or all differences equal."""
     values = np.asarray(differences, dtype=np.float64)
-    if np.ptp(values) < 1e-12:
+    if np.ptp(values) < NO_SPREAD:
         return None
     test = stats.ttest_1samp(values, 0)
     low, high = test.confidence_interval(level)
     return PairedT(float(low), float(high), float(test.pvalue))
+
+
+def equivalence_p(differences: ArrayLike, margin: float) -> float | None:
+    """Two one-sided t tests that the mean lies within ±`margin`. None where there is no spread."""
+    values = np.asarray(differences, dtype=np.float64)
+    if np.ptp(values) < NO_SPREAD:
+        return None
+    return float(DescrStatsW(values).ttost_mean(-margin, margin)[0])
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -13,6 +13,14 @@ from common.experiment.options import Options
 TIMEOUT_SECONDS = 60
 
 
+def import_wandb() -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    import wandb
+
+    return wandb
+
+
 class Session:
     """After its first failure it warns once and stays silent; the local records are complete."""
 
@@ -34,11 +42,7 @@ class Session:
             self.active = False
 
     def start(self, identifier: str, **description: Any) -> Any:
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-        os.environ.setdefault("WANDB_SILENT", "true")
-        import wandb
-
-        offline = (self.logger.mode or os.environ.get("WANDB_MODE")) == "offline"
+        wandb = import_wandb()
         return wandb.init(
             id=identifier,
             project=self.logger.project,
@@ -46,7 +50,7 @@ class Session:
             mode=self.logger.mode,
             group=self.experiment,
             dir=self.root,
-            resume=None if offline else "allow",
+            resume=None if self.logger.offline else "allow",
             reinit="create_new",  # a pack has many runs open in one process
             settings=wandb.Settings(
                 console="off",

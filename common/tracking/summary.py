@@ -4,6 +4,7 @@ from common.experiment.compose import Experiment
 from common.reporting.document import Report
 from common.store.files import write_bytes
 from common.tracking.runs import Tracker
+from common.tracking.session import import_wandb
 
 
 def publish(experiment: Experiment, report: Report) -> None:
@@ -36,8 +37,7 @@ def _send_report(tracker: Tracker, experiment: Experiment, report: Report) -> No
         tags=[study],
         config=config | {"study": study, "overrides": experiment.overrides},
     ) as run:
-        import wandb
-
+        wandb = import_wandb()
         tables = {
             f"table/{table.name}": wandb.Table([*table.columns], [[*row] for row in table.rows])
             for table in report.document.tables

@@ -10,6 +10,7 @@ study:
   report: {_target_: opm.report.report}
   claims: [h1]
   curves: [validation/score, train/loss, train/lr]
+  figures: [cells, effects, curves]
 
 data:
   withheld: [SET/REVERSE, SCENE/LIFT, PROGRAM/CHAIN]

@@ -13,7 +13,7 @@ data:
   seed: 20270101
 
 trainer:
-  max_steps: 2500
+  max_steps: 2000
   lr: 3.0e-3
   final_lr: 1.5e-4
   warmup_steps: 100

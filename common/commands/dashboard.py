@@ -1,0 +1,27 @@
+"""`withheld dashboard`: build a W&B workspace for each study, or for that of one experiment."""
+
+import json
+
+from common.cli import Request
+from common.commands.list import declared_experiments
+from common.experiment.compose import study_and_options
+from common.tracking.dashboard import save_workspace, workspace
+
+
+def main(request: Request) -> None:
+    named = request.config.hydra.runtime.choices.experiment
+    others = [argument for argument in request.arguments if not argument.startswith("experiment=")]
+    declared = (
+        study_and_options(request.compose((f"experiment={name}", *others)))
+        for name in ([named] if named else declared_experiments(request))
+    )
+    results = {}
+    for study, options in {study.name: (study, options) for study, options in declared}.values():
+        if options.logger.offline:
+            view = workspace(study, options.logger.entity or "", options.logger.project)
+            titles = [panel.title for section in view.sections for panel in section.panels]
+            results[study.name] = f"offline, so not saved; its panels are {', '.join(titles)}"
+        else:
+            results[study.name] = save_workspace(study, options)
+    lines = "\n".join(f"{name}: {result}" for name, result in results.items())
+    print(json.dumps(results, indent=1) if request.command.as_json else lines)

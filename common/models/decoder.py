@@ -1,0 +1,152 @@
+"""The decoder-only transformer, trained on answers alone, with an optional copy head.
+
+A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer. Its
+rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from common.models.block import Block, barred
+from common.models.copy_head import CopyHead
+from common.models.initialisation import initialise
+from common.models.linear import Linear, linear
+from common.training.fit import Batch
+
+
+@dataclass(frozen=True)
+class DecoderSize:
+    tokens: int
+    positions: int
+    width: int
+    layers: int
+    heads: int
+    feed_forward: int
+    copy_head: bool
+    deviation: float
+
+
+class Span(NamedTuple):
+    """Consecutive rows of a batch, and the positions that matter in them."""
+
+    size: int
+    shared: int  # tokens at the start that all these rows have in common
+    answer: int  # the first position that any of them scores
+    length: int
+
+
+class Past(NamedTuple):
+    """What later positions need of earlier ones. Its first dimension may be 1, to serve all rows."""
+
+    tokens: Tensor  # [row, position]
+    memories: list[Tensor]  # [row, position, ...] for each layer, then for the copy head
+
+
+def _extended(past: Tensor | None, new: Tensor) -> Tensor:
+    return new if past is None else torch.cat([past.expand(len(new), *past.shape[1:]), new], dim=1)
+
+
+def _future(queries: int, keys: int, device: torch.device) -> Tensor:
+    """The causal bias for the last `queries` of `keys` positions."""
+    return barred(
+        torch.ones(queries, keys, dtype=torch.bool, device=device).triu(keys - queries + 1)
+    )
+
+
+class CausalBlock(Block):
+    def advance(self, x: Tensor, past: Tensor | None, wanted: int) -> tuple[Tensor, Tensor]:
+        """The states of the last `wanted` positions of `x`, and the keys and values of all so far."""
+        normed, width, last = self.attention_norm(x), x.shape[2], slice(x.shape[1] - wanted, None)
+        weights, biases = (p.split([width, 2 * width]) for p in (self.qkv.weight, self.qkv.bias))
+        q, kv = (
+            linear(normed[:, last], weights[0], biases[0]),
+            linear(normed, weights[1], biases[1]),
+        )
+        memory = _extended(past, kv)
+        if not wanted:
+            return x[:, last], memory
+        mixed = self.attend(q, *memory.chunk(2, dim=2), _future(wanted, memory.shape[1], x.device))
+        return self._finish(x[:, last], mixed), memory
+
+
+class Decoder(LightningModule):
+    """`spans` is the layout of the training batches."""
+
+    def __init__(self, size: DecoderSize, spans: tuple[Span, ...], seed: int) -> None:
+        super().__init__()
+        self.size, self.spans = size, spans
+        self.tokens = nn.Embedding(size.tokens, size.width)
+        self.positions = nn.Embedding(size.positions, size.width)
+        self.blocks = nn.ModuleList(
+            CausalBlock(size.width, size.heads, size.feed_forward, dropout=0)
+            for _ in range(size.layers)
+        )
+        self.norm = nn.LayerNorm(size.width)
+        self.head = Linear(size.width, size.tokens)
+        self.copy = CopyHead(size.width) if size.copy_head else None
+        initialise(self, size.deviation, seed)
+
+    def forward(
+        self, tokens: Tensor, wanted: int, past: Past | None = None, final: bool = False
+    ) -> tuple[Tensor, Past]:
+        """Log-probabilities [row, wanted, token] of what follows each of the last `wanted` tokens.
+
+        The last layer runs at those positions only. `final` promises that nothing will be continued
+        from the returned past.
+        """
+        earlier = iter(past.memories if past else ())
+        seen = _extended(past.tokens if past else None, tokens)
+        positions = self.positions.weight[seen.shape[1] - tokens.shape[1] : seen.shape[1]]
+        x, memories = self.tokens(tokens) + positions, []
+        blocks: list[CausalBlock] = [*self.blocks]  # type: ignore[list-item]
+        for block in blocks[:-1]:
+            x, memory = block.advance(x, next(earlier, None), x.shape[1])
+            memories.append(memory)
+        below = x
+        if final and wanted == 1 and past is None:
+            x = blocks[-1].one_position(x, -1, x.new_zeros(()))[:, None]
+        else:
+            x, memory = blocks[-1].advance(x, next(earlier, None), wanted)
+            memories.append(memory)
+        x = self.norm(x)
+        scores = self.head(x).float().log_softmax(2)
+        if self.copy:
+            memories.append(_extended(next(earlier, None), self.copy.keys(below)))
+            scores = self.copy(
+                scores, x, memories[-1], seen, _future(wanted, seen.shape[1], x.device)
+            )
+        return scores, Past(seen, memories)
+
+    def answer_scores(self, tokens: Tensor, span: Span) -> Tensor:
+        """Log-probabilities at the span's answer positions, each given the true text before it."""
+        past = self(tokens[:1, : span.shared], 0)[1] if span.shared else None
+        own = tokens[:, span.shared : span.length - 1]
+        scores: Tensor = self(own, span.length - span.answer, past, final=True)[0]
+        return scores
+
+    def training_step(self, batch: Batch) -> Tensor:
+        """The mean, over the batch's examples, of each one's mean loss on its answer."""
+        sizes = [span.size for span in self.spans]
+        groups = zip(
+            self.spans, batch["tokens"].split(sizes), batch["scored"].split(sizes), strict=True
+        )
+        losses = []
+        for span, tokens, scored in groups:
+            answer = slice(span.answer, span.length)
+            right = self.answer_scores(tokens, span).gather(2, tokens[:, answer, None])[..., 0]
+            losses.append(-(right * scored[:, answer]).sum(1) / scored.sum(1))
+        return (torch.cat(losses) * batch["weight"]).sum() / batch["weight"].sum()
+
+    @torch.no_grad()
+    def generate(self, prompts: Tensor, length: int) -> Tensor:
+        """Log-probabilities [row, length, token] along the greedy continuation of each prompt."""
+        steps, tokens, past = [], prompts, None
+        for _ in range(length):
+            scores, past = self(tokens, 1, past)
+            steps.append(scores)
+            tokens = scores.argmax(2)
+        return torch.cat(steps, dim=1)

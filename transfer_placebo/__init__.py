@@ -1,0 +1,1 @@
+"""Does composition transfer between domains, beyond what a matched placebo teaches?"""

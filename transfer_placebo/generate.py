@@ -1,0 +1,84 @@
+"""One arm's curriculum in one world, with the world's two sealed tests."""
+
+import itertools
+from collections.abc import Sequence
+
+import pandas as pd
+
+from common.seeds import stream
+from common.store.data import Generated, Split
+from transfer_placebo import lessons
+from transfer_placebo.audit import audit_curricula, audit_tests
+from transfer_placebo.lessons import Row
+from transfer_placebo.recipe import PLACEBO_OF, TARGET_LESSONS, Arm, Curriculum
+from transfer_placebo.worlds import Domain, Nested, World, draw_world
+
+UNSEEN_SOURCE = 80
+Expressions = Sequence[tuple[Domain, Nested]]
+
+
+def generate(curriculum: Curriculum) -> Generated:
+    arm, world = curriculum.arm, draw_world(curriculum.seed, curriculum.world, curriculum.domains)
+    target_lessons, target_test = _divided(curriculum, [world.target], TARGET_LESSONS, None)
+    source_lessons, source_test = _divided(
+        curriculum, world.sources, curriculum.lessons, UNSEEN_SOURCE
+    )
+    taught = target_lessons if arm in (Arm.TARGET_STRUCTURE, Arm.TARGET_PLACEBO) else source_lessons
+    tests = {
+        name: pd.DataFrame([lessons.nested(*each, arm.traced) for each in expressions])
+        for name, expressions in (("target", target_test), ("unseen_source", source_test))
+    }
+
+    # Both arms of the pair are drawn, so that a mismatch stops the grid before any training.
+    pair = next((pair for pair in PLACEBO_OF.items() if arm in pair), (arm,))
+    rows = {each: _rows(curriculum, world, each, taught) for each in pair}
+    if len(pair) == 2:
+        audit_curricula(curriculum.world, *rows.values())
+    audit_tests(curriculum.world, rows[arm], tests.values())
+
+    punctuation = lessons.PUNCTUATION + (lessons.BLANK + lessons.THEN) * arm.traced
+    return Generated(
+        {"train": Split(rows[arm])}
+        | {name: Split(test, ("answer",)) for name, test in tests.items()},
+        {
+            "alphabet": punctuation + world.names,
+            "target_values": world.target.values,
+            "answer_length": len(tests["target"]["answer"][0]),
+        },
+    )
+
+
+def _divided(
+    curriculum: Curriculum, domains: Sequence[Domain], taught: int, tested: int | None
+) -> tuple[Expressions, Expressions]:
+    """From each domain, `taught` expressions that have an atomic placebo; then the test."""
+    chosen: list[tuple[Domain, Nested]] = []
+    left = []
+    for domain in domains:
+        rng = stream(curriculum.seed, "lessons", curriculum.world, domain.operators)
+        order = rng.permutation(domain.expressions).tolist()
+        teachable = (number for number in order if domain.shortcuts(domain.expression(number)))
+        numbers = dict.fromkeys(itertools.islice(teachable, taught))
+        chosen += [(domain, domain.expression(number)) for number in numbers]
+        left.append([(domain, number) for number in reversed(order) if number not in numbers])
+    in_turn = itertools.chain.from_iterable(zip(*left, strict=True))
+    return chosen, [(d, d.expression(number)) for d, number in itertools.islice(in_turn, tested)]
+
+
+def _rows(curriculum: Curriculum, world: World, arm: Arm, taught: Expressions) -> pd.DataFrame:
+    rng = stream(curriculum.seed, "placebo", curriculum.world)
+    written: list[Row] = []
+    if arm in PLACEBO_OF:
+        written = [lessons.nested(*each, arm.traced) for each in taught]
+    elif arm is not Arm.NO_LESSONS:
+        placebo = lessons.unchained_placebo if arm.traced else lessons.atomic_placebo
+        written = [placebo(*each, rng) for each in taught]
+    by_kind = {
+        "target_fact": lessons.facts(world.target, arm.traced),
+        "source_fact": [
+            row for source in world.sources for row in lessons.facts(source, arm.traced)
+        ],
+        "lesson": written,
+    }
+    rows = [(*row, kind) for kind, own in by_kind.items() for row in own]
+    return pd.DataFrame(rows, columns=[*Row._fields, "kind"])

@@ -1,0 +1,70 @@
+"""Each fit's scores and gate, read from the store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from common.store.finished import FinishedGrid, FinishedRun
+from transfer_placebo.audit import audit_tests
+from transfer_placebo.recipe import Arm, PlaceboRecipe
+
+Setting = tuple[tuple[str, Any], ...]  # the axes other than condition and seed
+SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Scored:
+    condition: str
+    arm: Arm
+    world: int
+    setting: Setting
+    scores: Mapping[str, float]
+    fault: str | None  # why it fails the gate
+    train: pd.DataFrame
+    run: FinishedRun
+
+
+def score(grid: FinishedGrid, run: FinishedRun) -> Scored:
+    """An answer is its last character: where a trace comes before it, `trace` scores the whole."""
+    recipe, train, predictions = run.recipe, run.data.read("train"), run.predictions()
+    assert isinstance(recipe, PlaceboRecipe)
+    target, source = (grid.labelled(run.data, split) for split in ("target", "unseen_source"))
+    audit_tests(recipe.seed, train, [target, source])
+
+    def given(split: str, column: str) -> pd.Series:
+        return predictions[predictions["split"] == split].set_index("example")[column].sort_index()
+
+    truth, answers = target["answer"].str[-1], given("target", "prediction")
+    scores = {
+        "accuracy": (answers.str[-1] == truth).mean(),
+        "forced_choice": (given("target", "forced") == truth).mean(),
+        "target_alphabet": answers.str[-1]
+        .isin([*run.data.manifest["evidence"]["target_values"]])
+        .mean(),
+        "unseen_source": (
+            given("unseen_source", "prediction").str[-1] == source["answer"].str[-1]
+        ).mean(),
+        "commonest_answer": truth.value_counts(normalize=True).max(),
+    }
+    if recipe.arm.traced:
+        scores["trace"] = (answers == target["answer"]).mean()
+    setting = tuple(sorted((k, v) for k, v in run.axes.items() if k not in ("condition", "seed")))
+    values = {name: float(value) for name, value in scores.items()}
+    return Scored(
+        recipe.condition, recipe.arm, recipe.seed, setting, values, _fault(run, train), train, run
+    )
+
+
+def _fault(run: FinishedRun, train: pd.DataFrame) -> str | None:
+    gate = run.evidence.get("gate")
+    if not gate or gate["required"] != len(train):
+        return "has no record of the gate"
+    if not gate["missed"]:
+        return None
+    shown = [train["prompt"][row].lstrip("_") for row in gate["missed"][:SHOWN]]
+    more = " ..." * (len(gate["missed"]) > SHOWN)
+    return (
+        f"misses {len(gate['missed'])} of {len(train)} training examples: {' '.join(shown)}{more}"
+    )
