@@ -17,8 +17,8 @@ from common.experiment.library import experiment
 from common.launch.process import reset
 from common.store.data import Dataset, ensure_dataset
 from common.training.engine import train_pack
-from common.training.member import Member
 from common.training.fit import Fit
+from common.training.member import Member
 from opm.generate import generate
 from opm.recipe import OpmRecipe
 from opm.train import architecture, train

@@ -1,7 +1,7 @@
 """True and false cases of each operation, drawn from worlds.
 
-A true CHAIN reads BEFORE(a,b), then BEFORE(b,c), and asks BEFORE(a,c). Each false case is a true one
-with one change: the query's endpoint, the query's order, or one of the facts that are read.
+A true CHAIN reads BEFORE(a,b), then BEFORE(b,c), and asks BEFORE(a,c). Each false case is a true
+one with one change: the query's endpoint, the query's order, or one of the facts that are read.
 """
 
 from typing import NamedTuple
@@ -30,7 +30,7 @@ def draw_cases(
     kind: Kind,
     count: int,
 ) -> Cases:
-    """Proposals that their world cannot supply, such as a chain where no edges meet, are redrawn."""
+    """What a world cannot supply, such as a chain where no edges meet, is drawn again."""
     kept = []
     for _ in range(MAX_ROUNDS):
         world = rng.integers(len(worlds), size=count)

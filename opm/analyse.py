@@ -9,6 +9,7 @@ import pandas as pd
 
 from common.errors import UsageError
 from common.reporting.findings import Findings, Outcome, Verdict
+from common.reporting.formats import interval
 from common.seeds import stream
 from common.stats.bootstrap import percentile_interval, two_level_draws
 from common.stats.paired import PairedT, holm, paired_t
@@ -82,7 +83,8 @@ def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -
         count = len(effect.by_seed)
         return verdict(Outcome.NOT_EVALUABLE, f"It needs {plan.min_seeds} seeds and has {count}.")
 
-    found = f"The effect against {plan.rival} is {effect.mean:+.4f} [{effect.low:.4f}, {effect.high:.4f}]"
+    bounds = interval(effect.low, effect.high)
+    found = f"The effect against {plan.rival} is {effect.mean:+.4f} {bounds}"
     if effect.high <= plan.margin:
         return verdict(Outcome.NOT_SUPPORTED, f"{found}, at most the margin of {plan.margin}.")
     if effect.low <= plan.margin:
@@ -188,7 +190,7 @@ def _effects(
 
 
 def _effect_metrics(effects: Mapping[str, Effect]) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     tested = {name: effect.t.p for name, effect in effects.items() if effect.t}
     adjusted = dict(zip(tested, holm([*tested.values()]), strict=True))
     for name, effect in effects.items():

@@ -62,7 +62,7 @@ def logits_of(model: Any, rows: Batch) -> Tensor:
     for index in order.split(CHUNK[model.device.type]):
         present, sizes = cells[index].unique(return_counts=True)
         layout = tuple(
-            Rows(*divmod(cell, len(Operation)), size)
+            Rows(cell // len(Operation), cell % len(Operation), size)
             for cell, size in zip(present.tolist(), sizes.tolist(), strict=True)
         )
         results.append(model({k: v[index].to(model.device) for k, v in rows.items()}, layout))

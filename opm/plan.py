@@ -1,4 +1,4 @@
-"""The analysis plan of an OPM experiment. It is no part of a run, so changing it retrains nothing."""
+"""The analysis plan of an OPM experiment. Changing it retrains nothing."""
 
 from typing import Annotated
 

@@ -19,9 +19,9 @@ def report(found: OpmFindings) -> Document:
         figures(found),
         [
             f"Withheld from training: {', '.join(found.recipe.data.withheld)}. These runs have "
-            f"width {model.width}, encoders of depth {model.layers} and {trainer.max_steps:,} steps.",
-            f"Published figures are from {PUBLISHED['source']}: width 192, depth 2 and 50,000 steps, "
-            "on its own data. They were not measured here.",
+            f"width {model.width}, depth {model.layers} and {trainer.max_steps:,} steps.",
+            f"Published figures are from {PUBLISHED['source']}: width 192, depth 2 and "
+            "50,000 steps, on its own data. They were not measured here.",
         ],
     )
 
@@ -76,9 +76,9 @@ def _effects(found: OpmFindings) -> Table:
         f"The effect of {found.plan.treatment} on withheld cells",
         [*ours, "Published effect", "Published interval"],
         rows,
-        f"{found.plan.level:.0%} intervals over {_n(found)} (the unit of analysis). The verdict uses "
-        "the bootstrap, as published. Over few seeds that is too narrow, so the paired t interval "
-        "and its two-sided p stand beside it; they need two seeds that differ.",
+        f"{found.plan.level:.0%} intervals over {_n(found)} (the unit of analysis). The verdict "
+        "uses the bootstrap, as published. Over few seeds that is too narrow, so the paired t "
+        "interval and its two-sided p stand beside it; they need two seeds that differ.",
     )
 
 
@@ -120,7 +120,7 @@ def _seeds(found: OpmFindings) -> Table:
         "Accuracy on withheld cells, by seed",
         ["Seed", *by_seed.columns],
         [[str(seed), *map(number, row)] for seed, row in by_seed.iterrows()],
-        f"One run in each entry, for {_n(found)}; no intervals. Published, in the order of its seeds: "
+        f"One run in each entry, for {_n(found)}; no intervals. Published, by seed: "
         + "; ".join(
             f"{name} {', '.join(map(str, values))}"
             for name, values in PUBLISHED["recombination_by_seed"].items()
@@ -138,7 +138,7 @@ def _probes(found: OpmFindings) -> Table:
             [name, f"{probe['examples']:,}", f"{found.metrics[f'probe/{name}']:.4f}"]
             for name, probe in found.probes.items()
         ],
-        "Logistic probes, fitted on the training split and scored on validation examples (the unit); "
+        "Logistic probes, fitted on the training split and scored on validation rows (the unit); "
         f"no intervals. Above {found.recipe.data.probe_limit} nothing is trained. Both labels get "
         "the same ids and positions by construction, so a sound generator scores exactly 0.5.",
     )

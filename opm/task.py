@@ -38,7 +38,7 @@ OBJECT_IDS, CONTAINER_IDS = 32, 16
 
 # For each operation, the relations that it asks about and the false examples of each. A world
 # stores only two SAME facts, the two that a chain reads, so that chain has no false middle.
-FALSE_KINDS = {
+FALSE_KINDS: dict[Operation, dict[Relation, tuple[Kind, ...]]] = {
     Operation.LOOKUP: {
         Relation.BEFORE: (Kind.ENDPOINT, Kind.MISMATCH, Kind.ORDER),
         Relation.SAME: (Kind.ENDPOINT, Kind.MISMATCH),

@@ -92,7 +92,7 @@ def _truths(facts: Ints, stored: Bools) -> dict[Relation, Bools]:
     before, same, link, within = (edges(Relation(relation)) for relation in range(4))
     for middle in range(OBJECTS):
         before |= before[:, :, middle, None] & before[:, None, middle]
-    in_class = same.any(axis=1) | same.any(axis=2)
+    in_class = np.logical_or(same.any(axis=1), same.any(axis=2))
     within[:, :, ROOT] = within.any(axis=2)  # every other container lies in the root
     return {
         Relation.BEFORE: before,

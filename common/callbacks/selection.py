@@ -18,8 +18,8 @@ ROUNDING = (
 class ObservedCellSelection(MemberCallback):
     """Keeps the earliest checkpoint whose score is within `tolerance` of the run's best.
 
-    The score is the unweighted mean of the cells' accuracies. `cells` gives each validation example's
-    index into `names`, and `correct(model)` says whether the model gets that example right.
+    The score is the unweighted mean of the cells' accuracies. `cells` gives each validation
+    example's index into `names`, and `correct(model)` says whether the model gets it right.
     """
 
     def __init__(

@@ -37,7 +37,12 @@ def _entry(cell: Cell) -> dict[str, Any]:
         run = run.versions()[0]
         if record := read_note(run.folder / "manifest.json"):
             data = cell.root / record["data"]["folder"]
-    entry = {"cell": cell.axes, "state": state, "dir": str(run.folder), "data": str(data)}
+    entry: dict[str, Any] = {
+        "cell": cell.axes,
+        "state": state,
+        "dir": str(run.folder),
+        "data": str(data),
+    }
     if state is State.FAILED:
         entry |= {"cause": run.note("failure").get("cause"), "log": str(run.log_file)}
     return entry

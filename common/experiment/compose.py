@@ -127,7 +127,7 @@ def _lineage(cell: Cell) -> list[Cell]:
 
 def _plain(config: DictConfig) -> dict[str, Any]:
     # `seed` stays missing here, so that an interpolation of it fails rather than reads one value.
-    keys = [str(key) for key in config if key not in ("hydra", "seed", "job")]
+    keys = [str(key) for key in config if key not in ("hydra", "seed")]
     values: Any = OmegaConf.to_container(
         OmegaConf.masked_copy(config, keys), resolve=True, throw_on_missing=True
     )

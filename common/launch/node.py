@@ -68,11 +68,7 @@ def _after_death(job: Job, cause: str, failures: Failures) -> list[Job]:
     left = [cell for cell in job.cells if not cell.run.done]
     if len(job.cells) > 1:
         return [half for half in replace(job, cells=left).halves() if half.cells]
-    for cell in left:
-        with cell.run.claim() as ours:
-            if ours:
-                cell.run.fail(cause)
-                failures[cell.name] = cause
+    failures |= {cell.name: cause for cell in left if cell.run.fail_unless_taken(cause)}
     return []
 
 

@@ -1,9 +1,11 @@
 """Putting a process into a known state before a job, whatever ran in it before."""
 
 import ctypes
+import os
 import platform
 
 import torch
+import torch.utils.deterministic
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -15,13 +17,17 @@ def reset(threads: int, device: torch.device) -> None:
     # Late in training, tiny gradients become denormal numbers, which slow a CPU many times over.
     torch.set_flush_denormal(True)
     torch.compiler.reset()  # after eight shapes it would stop compiling
+    # On a GPU, the gradients of embeddings are otherwise summed in an order that varies.
+    torch.use_deterministic_algorithms(device.type == "cuda", warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
     keep_freed_memory()
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's activations to the kernel, only to fault them back in."""
+    """Stop glibc from giving each step's activations back to the kernel, to be faulted in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -57,7 +57,7 @@ def run_to_end(missing: Missing, launcher: WaitingLauncher, capacity: Capacity) 
 
 
 def _unsettled(phase: Missing, failures: Failures) -> list[tuple[tuple[Experiment, Cell], State]]:
-    unsettled = []
+    unsettled: list[tuple[tuple[Experiment, Cell], State]] = []
     for experiment, cell in phase:
         state = cell.run.state()
         if state is State.FAILED:  # perhaps under another launcher

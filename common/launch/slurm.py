@@ -49,8 +49,8 @@ class SlurmLauncher(Settings):
             raise UsageError("hydra/launcher=slurm needs `sbatch`, which is not on the PATH.")
         if self.signal_delay_s >= 60 * self.timeout_min:
             raise UsageError(
-                f"hydra.launcher.signal_delay_s={self.signal_delay_s} leaves no time to train within "
-                f"hydra.launcher.timeout_min={self.timeout_min}. Lower the first or raise the second."
+                f"hydra.launcher.signal_delay_s={self.signal_delay_s} leaves no time within "
+                f"hydra.launcher.timeout_min={self.timeout_min}. Lower it, or raise the limit."
             )
         return Capacity(self.cuda, slots=1)  # the queue has room for any number of full packs
 

@@ -10,42 +10,48 @@ from pathlib import Path
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
 
-from common.errors import WithheldError, describe, is_disk_full
+from common.errors import describe, is_disk_full
 from common.launch import process
 from common.launch.attempt import Attempt
 from common.launch.job import Failures, Job, launched_runs, read_job
+from common.store.runs import Run
 from common.tracking.runs import Tracker
 from common.training.checkpoints import cohorts
 from common.training.engine import train_pack
 
 PROGRESS_SECONDS = 3
+CODE_CHANGED = (
+    "The code changed after this cell was launched, so it was not run. "
+    "Launch again to train it with the new code."
+)
 
 
 def run_job(path: Path, device_name: str) -> Failures:
     """Cells that are done, or claimed by another process, are left alone."""
     device = torch.device(device_name if device_name.startswith("cuda") else "cpu")
     runs = launched_runs(path)
+    try:
+        job = read_job(path)
+        present = [cell.run for cell in job.cells]
+    except Exception as error:
+        return _refuse(runs, describe(error), traceback.format_exc())
+    if present != runs:
+        # `status` now looks under the new code's hash, and the launcher under the old one.
+        return _refuse([*runs, *present], CODE_CHANGED)
     with ExitStack() as claims:
-        mine = {
-            run.folder: run
-            for run in runs
-            if not run.done and claims.enter_context(run.claim()) and not run.done
-        }
-        try:
-            job = read_job(path)
-            if [cell.run for cell in job.cells] != runs:
-                raise WithheldError(
-                    "The code changed after this cell was launched, so it was not run. "
-                    "Launch again to train it with the new code."
-                )
-        except Exception as error:
-            for run in mine.values():
-                run.fail(describe(error), traceback.format_exc())
-            return {run.name: describe(error) for run in mine.values()}
+        mine = [
+            cell
+            for cell in job.cells
+            if not cell.run.done and claims.enter_context(cell.run.claim()) and not cell.run.done
+        ]
         process.reset(job.options.launch.threads, device)
         worker = _Worker(device, Tracker(job.options, job.experiment))
-        worker.isolate(replace(job, cells=[cell for cell in job.cells if cell.run.folder in mine]))
+        worker.isolate(replace(job, cells=mine))
         return worker.failures
+
+
+def _refuse(runs: Sequence[Run], cause: str, detail: str = "") -> Failures:
+    return {run.name: cause for run in runs if run.fail_unless_taken(cause, detail)}
 
 
 class _Worker:
@@ -55,7 +61,7 @@ class _Worker:
         self.can_compile = True
 
     def isolate(self, job: Job) -> None:
-        """A pack that raises, for want of memory or for one member's fault, is split and retried."""
+        """A pack that raises, for want of memory or one member's fault, is split and retried."""
         for start, indices in cohorts([cell.run.work for cell in job.cells]):
             pack = replace(job, cells=[job.cells[index] for index in indices])
             try:

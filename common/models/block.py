@@ -70,7 +70,7 @@ class Block(nn.Module):
     def embedded_qkv(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
         """The projections of `table[tokens] + positions`, multiplied once for each table row.
 
-        Layer norm is linear but for its scale, and the scale is one number for each token and position.
+        Layer norm is linear but for its scale, which is one number for each token and position.
         """
         norm = self.attention_norm
         table, positions = (part - part.mean(1, keepdim=True) for part in (table, positions))

@@ -1,7 +1,7 @@
 """The decoder-only transformer, trained on answers alone, with an optional copy head.
 
-A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer. Its
-rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
+A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer.
+Its rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
 """
 
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ class DecoderSize:
     heads: int
     feed_forward: int
     copy_head: bool
+    frozen_tokens: bool  # so that no symbol's embedding records where it has been seen
     deviation: float
 
 
@@ -40,7 +41,7 @@ class Span(NamedTuple):
 
 
 class Past(NamedTuple):
-    """What later positions need of earlier ones. Its first dimension may be 1, to serve all rows."""
+    """What later positions need of earlier ones. A single row of it serves all rows."""
 
     tokens: Tensor  # [row, position]
     memories: list[Tensor]  # [row, position, ...] for each layer, then for the copy head
@@ -59,7 +60,7 @@ def _future(queries: int, keys: int, device: torch.device) -> Tensor:
 
 class CausalBlock(Block):
     def advance(self, x: Tensor, past: Tensor | None, wanted: int) -> tuple[Tensor, Tensor]:
-        """The states of the last `wanted` positions of `x`, and the keys and values of all so far."""
+        """The states of the last `wanted` positions of `x`, and all keys and values so far."""
         normed, width, last = self.attention_norm(x), x.shape[2], slice(x.shape[1] - wanted, None)
         weights, biases = (p.split([width, 2 * width]) for p in (self.qkv.weight, self.qkv.bias))
         q, kv = (
@@ -69,7 +70,8 @@ class CausalBlock(Block):
         memory = _extended(past, kv)
         if not wanted:
             return x[:, last], memory
-        mixed = self.attend(q, *memory.chunk(2, dim=2), _future(wanted, memory.shape[1], x.device))
+        k, v = memory.chunk(2, dim=2)
+        mixed = self.attend(q, k, v, _future(wanted, memory.shape[1], x.device))
         return self._finish(x[:, last], mixed), memory
 
 
@@ -89,6 +91,7 @@ class Decoder(LightningModule):
         self.head = Linear(size.width, size.tokens)
         self.copy = CopyHead(size.width) if size.copy_head else None
         initialise(self, size.deviation, seed)
+        self.tokens.requires_grad_(not size.frozen_tokens)
 
     def forward(
         self, tokens: Tensor, wanted: int, past: Past | None = None, final: bool = False
@@ -102,7 +105,7 @@ class Decoder(LightningModule):
         seen = _extended(past.tokens if past else None, tokens)
         positions = self.positions.weight[seen.shape[1] - tokens.shape[1] : seen.shape[1]]
         x, memories = self.tokens(tokens) + positions, []
-        blocks: list[CausalBlock] = [*self.blocks]  # type: ignore[list-item]
+        blocks: list[CausalBlock] = [*self.blocks]
         for block in blocks[:-1]:
             x, memory = block.advance(x, next(earlier, None), x.shape[1])
             memories.append(memory)

@@ -22,7 +22,7 @@ class StatementEncoder(nn.Module):
         positions = self.positions.weight[: tokens.shape[1]]
         x = nn.functional.embedding(tokens, table) + positions
         bias = barred(tokens == PADDING)[:, None, None]
-        blocks: list[Block] = [*self.blocks]  # type: ignore[list-item]
+        blocks: list[Block] = [*self.blocks]
         for depth, block in enumerate(blocks[:-1]):
             x = block(x, bias, None if depth else block.embedded_qkv(tokens, table, positions))
         encoded: Tensor = self.norm(blocks[-1].one_position(x, 0, bias[:, 0]))

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 WORTHWHILE = 2_000_000  # multiply-adds; below this oneDNN's set-up costs more than it saves
 _AVAILABLE = (
-    torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 
 
@@ -49,7 +48,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and not torch.is_autocast_enabled("cpu")
         and not torch._C._are_functorch_transforms_active()
     ):
-        y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)
+        y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)  # type: ignore[no-untyped-call]
     else:
         y = nn.functional.linear(rows, weight, bias)
     return y.view(*x.shape[:-1], len(weight))

@@ -37,7 +37,7 @@ class Alphabet:
 
 
 def span_of(rows: Batch, stratum: NDArray[np.int64], size: int, shared: int = 0) -> Span:
-    """The span of `size` rows drawn from `stratum`, all of which start with the same `shared` tokens."""
+    """The span of `size` rows drawn from `stratum`, whose first `shared` tokens are equal."""
     scored = rows["scored"][stratum].any(dim=0).nonzero()
     prefixes = rows["tokens"][stratum, :shared]
     if not (prefixes == prefixes[:1]).all():

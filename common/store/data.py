@@ -72,7 +72,7 @@ def sealed_file(split: str) -> str:
 def ensure_dataset(
     folder: Path, recipe: Mapping[str, Any], generate: Callable[[], Generated]
 ) -> None:
-    """Generate into `folder` unless that is done. Of several callers, one works and the rest wait."""
+    """Generate into `folder` unless that is done. Of several callers, all but one wait."""
     if (folder / "manifest.json").exists():
         return
     with FileLock(folder.with_name(f".{folder.name}.lock")):
@@ -110,7 +110,7 @@ def _content(rows: pd.DataFrame) -> str:
 
 
 def to_parquet(rows: pd.DataFrame) -> bytes:
-    return rows.to_parquet(index=False, compression="zstd")
+    return bytes(rows.to_parquet(index=False, compression="zstd"))
 
 
 def from_parquet(content: bytes) -> pd.DataFrame:

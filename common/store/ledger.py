@@ -33,7 +33,7 @@ class Ledger:
         return any(self.folder.glob(f"*-{plan}.json"))
 
     def open(self, labels: Collection[str], plan: str, experiment: str) -> dict[str, Any] | None:
-        """Log an opening. Returns another plan's opening if that was the first of any of `labels`."""
+        """Log an opening. Returns another plan's, if that was the first to open any of `labels`."""
         with FileLock(self.folder / ".lock"):
             earlier = self.openings()
             write_record(

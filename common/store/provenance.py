@@ -12,7 +12,7 @@ LIBRARIES = ("withheld", "torch", "lightning", "torchmetrics", "hydra-core", "nu
 
 @functools.cache
 def commit() -> str:
-    """The checkout's commit (with `-dirty` if edited), that of an install from git, or `unknown`."""
+    """The checkout's commit (`-dirty` if edited), that of an install from git, or `unknown`."""
     checkout = Path(__file__).parents[2]
     if (checkout / ".git").exists():
         command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--exclude=*"]

@@ -130,6 +130,13 @@ class Run:
             self.write_note("failure", {"cause": cause})
             self.log(f"failed: {cause}\n{detail}".rstrip())
 
+    def fail_unless_taken(self, cause: str, detail: str = "") -> bool:
+        """For a caller without the claim. A run that is claimed or finished is left alone."""
+        with self.claim() as ours:
+            if failed := ours and not self.done:
+                self.fail(cause, detail)
+        return failed
+
     def forgive(self) -> None:
         (self.work / "failure.json").unlink(missing_ok=True)
 

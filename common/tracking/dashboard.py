@@ -30,14 +30,14 @@ def workspace(study: Study, entity: str, project: str) -> Any:
         name=study.name,
         sections=[section("Training", curves), section("Report", figures)],
         runset_settings=views.RunsetSettings(
-            filters=[views.Config("study") == study.name],
+            filters=f"Config('study') == {study.name!r}",
             groupby=[views.Config("experiment"), views.Config("condition")],
         ),
     )
 
 
 def save_workspace(study: Study, options: Options) -> str:
-    """Returns the view's URL. It is kept under `root`, so that saving again updates the same view."""
+    """Returns the view's URL. It is kept under `root`, so that saving again updates that view."""
     wandb, logger = import_wandb(), options.logger
     import wandb_workspaces.workspaces as views
 

@@ -45,9 +45,13 @@ def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]]) -> None:
         written.append(folder / f"resume-{step}-{content_hash(content.getvalue())}.pt")
         write_bytes(written[-1], content.getvalue())
     for latest in written:
-        for path in latest.parent.glob("resume-*"):
-            if path != latest:
-                path.unlink()
+        discard(latest.parent, keep=latest)
+
+
+def discard(folder: Path, keep: Path | None = None) -> None:
+    for path in folder.glob("resume-*"):
+        if path != keep:
+            path.unlink()
 
 
 def load(folder: Path, step: int) -> dict[str, Any]:

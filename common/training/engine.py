@@ -5,13 +5,14 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from common.errors import Interrupted
 from common.settings import TrainerSettings
@@ -21,7 +22,7 @@ from common.training.pack import Pack, learning_rate
 
 
 def build_trainer(
-    settings: TrainerSettings, device: torch.device, callbacks: Sequence[Callback] = ()
+    settings: TrainerSettings, device: torch.device, folder: Path, callbacks: Sequence[Callback]
 ) -> Trainer:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
@@ -35,6 +36,7 @@ def build_trainer(
         callbacks=[*callbacks],
         # A cell is one process whatever Slurm's variables say, and the store keeps its records.
         plugins=[LightningEnvironment()],
+        default_root_dir=folder,  # under Slurm it would load any `hpc_ckpt_*` found there
         barebones=True,
     )
 
@@ -62,9 +64,10 @@ def train_pack(
     if start == settings.max_steps:
         return
     supervisor = _Supervisor(pack, members, on_step)
+    trainer = build_trainer(settings, device, members[0].folder, [supervisor])
     handler = signal.signal(signal.SIGTERM, supervisor.terminate)
     try:
-        build_trainer(settings, device, [supervisor]).fit(pack, range(start, settings.max_steps))
+        trainer.fit(pack, range(start, settings.max_steps))
     except SIGTERMException:  # Lightning would exit with status 0
         raise Interrupted from None
     except SystemExit as stop:  # and on Ctrl-C with status 1, ignoring any further Ctrl-C

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from common.training import checkpoints
 from common.training.fit import Fit
 
 Row = dict[str, float]
@@ -35,6 +36,7 @@ class Member:
 
     def fail(self, cause: str) -> None:
         self.failed = True
+        checkpoints.discard(self.folder)  # they may hold the fault, so a retry starts afresh
         self.on_failure(cause)
 
     def conclude(self) -> dict[str, Any]:

@@ -53,7 +53,7 @@ class Pack(LightningModule):
         super().__init__()
         self.settings = settings
         self.batches = PackBatches(fits, device)
-        self.members = [_Loss(fit.model).to(device).train() for fit in fits]
+        self.members = [_Loss(fit.model.to(device)).train() for fit in fits]
         self.shapes = self._trained_shapes()
         self.masks = Masks(self.members[0], seeds, device)
         self.weights = nn.Parameter(self._gather())  # [member, weight]
@@ -67,7 +67,7 @@ class Pack(LightningModule):
             self.losses = torch.compile(self._losses, fullgraph=True, dynamic=False)
 
     def _trained_shapes(self) -> dict[str, torch.Size]:
-        """The parameters that a step reaches. As under plain AdamW, the others do not even decay."""
+        """The parameters that a step reaches. As under plain AdamW, the others do not decay."""
         first = self.members[0]
         free = {name: p for name, p in first.named_parameters() if p.requires_grad}
         loss = first({key: value[0] for key, value in self.batches(0).items()})

@@ -1,0 +1,70 @@
+from pathlib import Path
+
+import pytest
+
+from common.store.ledger import Ledger
+
+
+def openings(toy):
+    return Ledger.of(toy.root, "toy").openings()
+
+
+def test_the_declared_plan_is_confirmatory_and_its_opening_is_logged(toy):
+    report = toy.train()
+    assert report["confirmatory"]
+    assert Path(report["dir"]) == toy.root / "reports" / "toy" / "circle"
+    (opening,) = openings(toy)
+    assert opening["experiment"] == "toy/circle"
+    assert all(opening[key] for key in ("labels", "plan", "commit"))
+
+
+def test_overrides_that_change_nothing_keep_it_confirmatory(toy):
+    assert toy.train("seed=1,0", "trainer.max_steps=50", "launch.pack_size=2")["confirmatory"]
+
+
+@pytest.mark.parametrize(
+    "departure", ["seed=0", "trainer.lr=0.01", "plan.threshold=0.1", "data.examples=99"]
+)
+def test_a_departure_leaves_the_plans_labels_shut(toy, departure):
+    report = toy.train(departure)
+    assert not report["confirmatory"]
+    assert [*report["metrics"]] == ["validation/narrow"]
+    assert report["verdicts"] == {"learns": "not_evaluable"}
+    assert not openings(toy)
+    assert toy.train()["confirmatory"]
+
+
+def test_unsealing_spends_the_plans_confirmation(toy):
+    assert "test/accuracy" in toy.train("seed=0", "unseal=true")["metrics"]
+    report = toy.train()
+    assert not report["confirmatory"]
+    assert "opened its labels first" in report["standing"]
+
+
+def test_development_labels_open_freely_and_cost_nothing(toy):
+    development = toy.train("data.seed=1")
+    assert "test/accuracy" in development["metrics"]
+    assert not development["confirmatory"]
+    assert toy.train()["confirmatory"]
+
+
+def test_a_later_departure_is_stored_beside_the_confirmatory_report(toy):
+    page = Path(toy.train()["dir"], "report.html")
+    before = page.read_bytes()
+    later = toy.train("seed=0,1,2")
+    assert "test/accuracy" in later["metrics"]
+    assert not later["confirmatory"]
+    assert page.read_bytes() == before
+    assert toy.json("report")["confirmatory"]
+
+
+def test_editing_the_plan_after_its_labels_were_opened_makes_it_exploratory(toy):
+    toy.train()
+    toy.edit("conf/experiment/toy/circle.yaml", "threshold: 0.6", "threshold: 0.1")
+    assert not toy.json("report")["confirmatory"]
+
+
+def test_no_label_opens_while_a_cell_is_missing(toy):
+    toy.train("seed=0")
+    assert "seed=1 is pending" in toy("report", status=1).err
+    assert not openings(toy)

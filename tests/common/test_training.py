@@ -1,0 +1,158 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from common.callbacks.mastery import MasteryGate
+from common.callbacks.selection import ObservedCellSelection
+from common.errors import WithheldError
+from common.models import linear
+from common.training import checkpoints
+from common.training.sampler import BLOCK, EMPTY, BalancedSampler
+from tests.lab import IN_PROCESS
+
+FOUR = "seed=range(4)"
+
+
+def margins(toy, *arguments):
+    return np.stack([table["margin"] for table in toy.predictions(*arguments)])
+
+
+def test_a_pack_member_matches_the_same_cell_alone_with_clipping_and_dropout(toy):
+    toy.train(FOUR, "launch.pack_size=1")
+    alone = margins(toy, FOUR)
+    toy.root = toy.folder / "packed"
+    toy.train(FOUR, "launch.pack_size=4")
+    assert all(len(manifest["pack"]) == 4 for manifest in toy.manifests(FOUR))
+    np.testing.assert_allclose(margins(toy, FOUR), alone, atol=1e-4)
+    for without in ("dropout=0.0", "trainer.clip=1000"):  # both were really at work
+        toy.train(FOUR, without)
+        assert np.abs(margins(toy, FOUR, without) - alone).max() > 0.01
+
+
+def test_a_neighbour_that_goes_nan_changes_nothing(toy):
+    expected = toy.undisturbed(FOUR, "launch.pack_size=4")
+    toy.plant(0, 20, "nan")
+    assert "not finite" in toy("run", IN_PROCESS, FOUR, "launch.pack_size=4", status=1).err
+    assert toy.states(FOUR) == ["failed", "done", "done", "done"]
+    assert toy.results("seed=1,2,3") == expected[1:]
+
+
+def test_a_job_does_not_inherit_the_state_of_its_process(toy):
+    expected = toy.undisturbed()
+    torch.manual_seed(123)
+    torch.set_num_threads(2)
+    torch.set_float32_matmul_precision("medium")
+    toy.train()
+    assert toy.results() == expected
+    assert (torch.get_num_threads(), torch.get_float32_matmul_precision()) == (1, "highest")
+
+
+def test_slurms_variables_do_not_reach_lightning(toy, monkeypatch):
+    expected = toy.undisturbed()
+    for name, value in {"NTASKS": "4", "PROCID": "3", "JOB_ID": "9", "JOB_NAME": "x"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    monkeypatch.chdir(toy.folder)
+    (toy.folder / "hpc_ckpt_1.ckpt").write_text("a stray file")
+    toy.train()
+    assert toy.results() == expected
+
+
+def test_without_a_compiler_a_compiled_job_runs_uncompiled(toy, monkeypatch):
+    monkeypatch.setattr(torch._inductor.config.cpp, "cxx", ("no-such-compiler",))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(toy.folder / "compiled"))
+    toy.train("launch.compile=true", "launch.pack_size=2")
+    assert [manifest["compiled"] for manifest in toy.manifests()] == [False, False]
+
+
+@given(seed=st.integers(0, 2**63 - 1), block=st.integers(0, 10**6))
+def test_a_batch_is_a_function_of_seed_and_step_and_keeps_its_quotas(seed, block):
+    strata, quotas = [np.arange(5), np.arange(5, 9)], [[2, 1], [1, 2], [2, 1]]
+    batches = BalancedSampler(seed, strata, quotas).block(block)
+    assert (batches == BalancedSampler(seed, strata, quotas).block(block)).all()
+    assert (batches != BalancedSampler(seed ^ 1, strata, quotas).block(block)).any()
+    for step, batch in enumerate(batches, block * BLOCK):
+        assert [np.isin(batch, stratum).sum() for stratum in strata] == quotas[step % 3]
+        assert (batch == EMPTY).sum() == 1
+
+
+def selected(scores):
+    """The step chosen among runs of these accuracies, going through a checkpoint at each."""
+    model, state = nn.Linear(1, 1), {"candidates": []}
+    for step, right in enumerate(scores):
+        selection = ObservedCellSelection(
+            lambda _, right=right: torch.arange(2000) < right,
+            torch.zeros(2000).long(),
+            ["a"],
+            (),
+            0.001,
+        )
+        selection.load_state_dict(copy.deepcopy(state))
+        nn.init.constant_(model.weight, step)
+        selection.validate(step, model)
+        state = selection.state_dict()
+    step = selection.conclude(model)["selected_step"]
+    assert model.weight.item() == step
+    return step
+
+
+@given(st.lists(st.integers(1990, 2000), min_size=1, max_size=12))
+def test_selection_takes_the_earliest_checkpoint_within_the_tolerance_of_the_best(scores):
+    assert selected(scores) == next(i for i, right in enumerate(scores) if right >= max(scores) - 2)
+
+
+def test_selection_weights_cells_equally():
+    cells, right = torch.tensor([0, 0, 0, 2]), torch.tensor([True, True, True, False])
+    selection = ObservedCellSelection(lambda _: right, cells, ["a", "b", "c"], ["b"], 0)
+    assert selection.validate(1, nn.Linear(1, 1))["validation/score"] == 0.5
+
+
+def test_selection_refuses_a_withheld_cell():
+    with pytest.raises(WithheldError, match="withheld cell b"):
+        ObservedCellSelection(lambda _: None, torch.tensor([0, 1]), ["a", "b"], ["b"], 0)
+
+
+def test_the_gate_judges_the_final_model_and_lists_what_it_missed():
+    gate = MasteryGate(lambda answers: answers)
+    gate.validate(1, torch.tensor([True, True, True]))
+    gate.validate(2, torch.tensor([True, False, True]))
+    assert gate.conclude(None) == {"gate": {"passed": False, "required": 3, "missed": [1]}}
+
+
+@pytest.mark.parametrize(
+    ("steps", "groups"),
+    [
+        ([[0, 20], [0]], [(0, [0, 1])]),
+        ([[20, 40], [20]], [(20, [0, 1])]),
+        ([[40], [20, 40]], [(40, [0, 1])]),
+        ([[20], [60], [60], []], [(60, [1, 2]), (20, [0]), (0, [3])]),
+    ],
+)
+def test_a_pack_resumes_from_the_latest_step_that_its_members_share(tmp_path, steps, groups):
+    folders = [tmp_path / str(index) for index in range(len(steps))]
+    for folder, own in zip(folders, steps, strict=True):
+        folder.mkdir()
+        for step in own:
+            (folder / f"resume-{step}-hash.pt").touch()
+    assert checkpoints.cohorts(folders) == groups
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(96, 256), (256, 96)])
+def test_the_fast_linear_layer_matches_torchs(inputs, outputs):
+    torch.manual_seed(0)
+    given = [
+        torch.randn(*shape, requires_grad=True)
+        for shape in [(50, 4, inputs), (outputs, inputs), (outputs,)]
+    ]
+    ours, theirs = linear.linear(*given), nn.functional.linear(*given)
+    upstream = torch.randn_like(theirs)
+    torch.testing.assert_close(
+        (ours, *torch.autograd.grad(ours, given, upstream)),
+        (theirs, *torch.autograd.grad(theirs, given, upstream)),
+        atol=1e-4,
+        rtol=1e-4,
+    )

@@ -1,0 +1,25 @@
+import os
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
+
+import hypothesis
+import pytest
+
+from tests.lab import Lab, ToyLab
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
+
+
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    lab = ToyLab(tmp_path, monkeypatch)
+    yield lab
+    lab.close()

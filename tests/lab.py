@@ -1,0 +1,160 @@
+"""Running the `withheld` command as a user would, on a store of the test's own."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from common import cli
+from common.experiment import study
+from common.store import code
+
+COMMAND = str(Path(sys.executable).with_name("withheld"))
+IN_PROCESS = "hydra/launcher=basic"  # spares a test the start of a worker
+TINY_OPM = (
+    "data.examples={train:48,validation:12,interpolation:12,recombination:24,renderer:8,structural:8}",
+    "trainer.max_steps=4",
+    "trainer.batch_size=32",
+    "plan.draws=200",
+)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+class Lab:
+    def __init__(self, folder, *fixed):
+        self.folder, self.root, self.fixed = folder, folder / "store", fixed
+
+    def line(self, verb, *arguments):
+        return [verb, *self.fixed, f"root={self.root}", *arguments]
+
+    def __call__(self, verb, *arguments, status=0):
+        """In this process. Checks the exit status, and that no traceback is shown."""
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            outcome = Outcome(cli.main(self.line(verb, *arguments)), out.getvalue(), err.getvalue())
+        assert outcome.status == status, outcome.err
+        assert "Traceback" not in outcome.err
+        return outcome
+
+    def json(self, verb, *arguments):
+        return json.loads(self(verb, *arguments, "--json").out)
+
+    def train(self, *arguments):
+        return self.json("run", IN_PROCESS, *arguments)
+
+    def states(self, *arguments):
+        return [entry["state"] for entry in self.json("status", *arguments)]
+
+    def folders(self, *arguments):
+        return [Path(entry["dir"]) for entry in self.json("status", *arguments)]
+
+    def manifests(self, *arguments):
+        return [
+            json.loads((each / "manifest.json").read_text()) for each in self.folders(*arguments)
+        ]
+
+    def predictions(self, *arguments):
+        return [pd.read_parquet(each / "predictions.parquet") for each in self.folders(*arguments)]
+
+    def results(self, *arguments):
+        """All that must be the same, bit for bit, after a resume."""
+        return [(each["files"], each["selected_step"]) for each in self.manifests(*arguments)]
+
+
+class ToyLab(Lab):
+    """With its own copy of the toy study, which a test may edit."""
+
+    def __init__(self, folder, monkeypatch):
+        self.source = Path(shutil.copytree(Path(__file__).parent / "toy", folder / "toy"))
+        super().__init__(folder, f"--config-dir={self.source / 'conf'}", "experiment=toy/circle")
+        self.faults, self.processes = folder / "faults", []
+        self.faults.mkdir()
+        monkeypatch.setenv("TOY_FAULTS", str(self.faults))
+        monkeypatch.setenv("PYTHONPATH", str(self.source), prepend=os.pathsep)
+        monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+        monkeypatch.setattr(sys, "dont_write_bytecode", True)
+        monkeypatch.syspath_prepend(self.source)
+        self.forget_code()
+
+    def forget_code(self):
+        """As a new process would."""
+        for name in [name for name in sys.modules if name.startswith("toy_study")]:
+            del sys.modules[name]
+        for cached in (code._source, code._parsed, study.load, study.data_code, study.run_code):
+            cached.cache_clear()
+
+    def edit(self, name, old, new):
+        path = self.source / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        self.forget_code()
+
+    def plant(self, seed, step, fault):
+        path = self.faults / f"{seed}-{step}"
+        path.write_text(fault)
+        return path
+
+    def trace(self):
+        """Each validation so far, as (condition, seed, step, process)."""
+        path = self.faults / "trace"
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [(name, *map(int, numbers)) for name, *numbers in map(str.split, lines)]
+
+    def reached(self, seed, step):
+        """Waits for that validation, and returns the id of the process that makes it."""
+        return wait_for(lambda: [pid for _, *at, pid in self.trace() if at == [seed, step]])[-1]
+
+    def start(self, *arguments):
+        """`withheld run` in a process group of its own."""
+        process = subprocess.Popen(
+            [COMMAND, *self.line("run", *arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            cwd=self.folder,
+        )
+        self.processes.append(process)
+        return process
+
+    def undisturbed(self, *arguments):
+        """The results of the same command in another store, where nothing goes wrong."""
+        other = Lab(self.folder / "undisturbed", *self.fixed)
+        other.train(*arguments)
+        (self.faults / "trace").unlink()
+        return other.results(*arguments)
+
+    def close(self):
+        for process in self.processes:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+        self.forget_code()
+
+
+def finish(process):
+    out, err = process.communicate(timeout=180)
+    return Outcome(process.returncode, out, err)

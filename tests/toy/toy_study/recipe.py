@@ -1,0 +1,21 @@
+from common.settings import Count, DataSettings, Rate, Recipe, Settings
+
+
+class Data(DataSettings):
+    examples: Count
+
+
+class ToyRecipe(Recipe):
+    data: Data
+    width: Count
+    dropout: Rate
+    forked: bool
+
+    def parent(self):
+        if self.forked:
+            return self.model_copy(update={"condition": "base", "seed": 0, "forked": False})
+        return None
+
+
+class Plan(Settings):
+    threshold: float

@@ -1,0 +1,150 @@
+import pytest
+import torch
+
+from benchmarks.names import plain_names
+from benchmarks.plain_decoder import PlainDecoder
+from benchmarks.plain_placebo import plain_fit
+from common.callbacks.budget import BudgetRecord
+from common.experiment.library import experiment
+from common.models.copy_head import CopyHead
+from common.models.text import Alphabet, answered
+from common.store.data import Dataset, ensure_dataset
+from common.training.engine import train_pack
+from common.training.member import Member
+from transfer_placebo.generate import generate
+from transfer_placebo.train import train
+
+TRACED = (
+    "condition=worked_traces",
+    "model.copy_head=true",
+    "model.frozen_tokens=true",
+    "data.domains=2",
+)
+
+
+@pytest.fixture
+def member(tmp_path):
+    def build(*arguments):
+        grid = experiment(
+            "experiment=transfer_placebo/paper",
+            "seed=0",
+            "data.seed=1",
+            f"root={tmp_path}",
+            *arguments,
+        )
+        cell = grid.cells[0]
+        ensure_dataset(cell.data_folder, {}, lambda: generate(cell.recipe.dataset()))
+        built = Member(
+            train(cell.recipe, Dataset(cell.data_folder)), cell.recipe.seed, cell.run.work
+        )
+        built.recipe, built.data = cell.recipe, Dataset(cell.data_folder)
+        return built
+
+    return build
+
+
+def fit(*members):
+    train_pack(members, members[0].recipe.trainer, torch.device("cpu"))
+
+
+def scores(model, tokens):
+    return model(tokens[:, :-1], tokens.shape[1] - 1)[0].detach()
+
+
+@pytest.mark.parametrize("condition", ["source_structure", "worked_traces", "no_lessons"])
+@pytest.mark.parametrize("layers", [1, 2, 3])
+def test_the_loss_and_its_gradients_match_the_plain_padded_decoder(member, condition, layers):
+    own = member(f"condition={condition}", f"model.layers={layers}").fit
+    torch.manual_seed(0)
+    for parameter in own.model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    plain = PlainDecoder(own.model.size)
+    plain.load_state_dict(plain_names(own.model.state_dict()))
+    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
+    ours, theirs = (
+        own.model.training_step(batch | {"weight": torch.ones(len(batch["tokens"]))}),
+        plain.loss(batch),
+    )
+    (ours + theirs).backward()
+    gradients = [
+        {name: p.grad for name, p in model.named_parameters()} for model in (own.model, plain)
+    ]
+    torch.testing.assert_close(
+        (ours, plain_names(gradients[0])), (theirs, gradients[1]), atol=1e-5, rtol=0
+    )
+
+
+def test_the_benchmarks_baseline_trains_to_the_same_model(member):
+    ours = member("trainer.max_steps=12", "trainer.warmup_steps=3")
+    fit(ours)
+    tokens = ours.fit.rows["tokens"]
+    theirs = plain_fit(ours.recipe, ours.data)(tokens[:, :-1]).log_softmax(2)
+    torch.testing.assert_close(scores(ours.fit.model, tokens), theirs, atol=1e-3, rtol=0)
+
+
+def test_with_a_copy_head_cached_decoding_and_shared_prefixes_match_a_whole_pass(member):
+    own = member(*TRACED).fit
+    model, prompts = own.model, own.rows["tokens"][-5:, :13]
+    cached = model.generate(prompts, 17)
+    whole = scores(model, torch.cat([prompts, cached.argmax(2)], dim=1))
+    torch.testing.assert_close(cached, whole[:, 12:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(whole.exp().sum(2), torch.ones(5, 29))
+    span, facts = model.spans[0], own.rows["tokens"][:16]
+    assert span.shared == 13
+    whole = scores(model, facts)[:, span.answer - 1 : span.length - 1]
+    torch.testing.assert_close(model.answer_scores(facts, span), whole, atol=1e-4, rtol=0)
+
+
+def test_an_open_gate_gives_each_token_the_attention_on_its_positions():
+    head = CopyHead(4)
+    for parameter in head.parameters():
+        torch.nn.init.zeros_(parameter)
+    torch.nn.init.constant_(head.gate.bias, 50)
+    written, tokens = torch.full((1, 1, 3), 1 / 3).log(), torch.tensor([[2, 0, 2, 2]])
+    mixed = head(written, torch.ones(1, 1, 4), torch.ones(1, 4, 4), tokens, torch.zeros(()))
+    assert mixed.exp().flatten().tolist() == pytest.approx([0.25, 0, 0.75])
+
+
+def test_the_gate_agrees_with_greedy_decoding(member):
+    own = member(*TRACED, "trainer.max_steps=300")
+    fit(own)
+    table, alphabet = own.data.read("train"), Alphabet(own.data.manifest["evidence"]["alphabet"])
+    decoded = [
+        alphabet.decode(own.fit.model.generate(alphabet.encode([prompt]), len(answer)).argmax(2))
+        == [answer]
+        for prompt, answer in zip(table["prompt"], table["answer"], strict=True)
+    ]
+    assert 0 < sum(decoded) < len(decoded)
+    assert (
+        answered(own.fit.model, alphabet.rows([*table["prompt"]], [*table["answer"]])).tolist()
+        == decoded
+    )
+    assert own.conclude()["gate"]["missed"] == [
+        row for row, right in enumerate(decoded) if not right
+    ]
+
+
+def test_worlds_and_arms_in_one_pack_match_themselves_alone(member):
+    settings = (*TRACED, "trainer.max_steps=8", "trainer.warmup_steps=2")
+    other = (*settings, "condition=unchained_placebo", "seed=1")
+    neighbour, packed, alone = member(*settings), member(*other), member(*other)
+    frozen = packed.fit.model.tokens.weight.clone()
+    fit(neighbour, packed), fit(alone)
+    tokens = alone.fit.rows["tokens"]
+    torch.testing.assert_close(
+        scores(packed.fit.model, tokens), scores(alone.fit.model, tokens), atol=1e-3, rtol=0
+    )
+    assert torch.equal(packed.fit.model.tokens.weight, frozen)
+
+
+def test_a_worlds_arms_record_one_budget_and_another_world_does_not(member):
+    def budget(*arguments, steps=200):
+        own = member(*arguments).fit
+        record = BudgetRecord(own.model, own.sampler)
+        record.validate(steps, own.model)
+        return record.conclude(own.model)["budget"]
+
+    first = budget("condition=source_structure")
+    assert first == budget("condition=atomic_placebo") == budget("condition=target_placebo")
+    other = budget("seed=1", steps=201)
+    assert all(first[key] != other[key] for key in first)
