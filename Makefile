@@ -1,0 +1,42 @@
+# `make help` lists the targets. ARGS adds to a command line: make quick ARGS="seed=1,2"
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+TABLES := $(subst /,-,$(patsubst conf/experiment/%.yaml,table/%,$(wildcard conf/experiment/*/*.yaml)))
+
+.PHONY: help setup quick test lint bench dashboard $(TABLES)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
+	@printf '\nEach of these trains what is missing and builds one report:\n'
+	@printf 'make %s\n' $(sort $(TABLES))
+
+setup: $(READY) ## build .venv with the pinned versions
+
+quick: table-opm-quick ## reproduce the OPM result with a small model
+
+test: lint ## lint, type-check and run the tests
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+
+lint: $(READY) ## ruff, mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY) ## time the fast paths beside plain baselines; writes outputs/bench.json
+	$(BIN)/python -m benchmarks $(ARGS)
+
+dashboard: $(READY) ## build a W&B workspace for each study
+	$(BIN)/withheld dashboard logger=wandb $(ARGS)
+
+$(TABLES): table-%: $(READY)
+	$(BIN)/withheld run experiment=$(subst -,/,$*) $(ARGS)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV); the first time takes a minute or more."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
