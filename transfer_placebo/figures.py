@@ -18,10 +18,10 @@ CHANCE = 0.25
 def figures(found: PlaceboFindings) -> list[Figure]:
     result = []
     if shown := [name for name, each in found.contrasts.items() if len(each.pairs)]:
-        note = "A line for each eligible world; the thick line joins the means. The dashed line is chance."
+        note = "A line for each eligible world; the thick one joins the means. Dashed: chance."
         size = (0.6 + 3.2 * len(shown), 3.4)
         result.append(Figure("worlds", "Paired worlds", note, size, partial(_paired, found, shown)))
-    note = "The share of training examples answered, as a mean over each arm's fits. The gate needs all."
+    note = "Means over each arm's fits. The gate needs every example at the last update."
     result.append(
         Figure("mastery", "Mastery of the curriculum", note, (6, 3), partial(_mastery, found))
     )

@@ -45,6 +45,7 @@ class Curriculum(Data):
 
 class Model(TransformerSettings):
     copy_head: StrictBool
+    frozen_tokens: StrictBool
 
 
 class Shares(Settings):
@@ -60,6 +61,7 @@ class PlaceboRecipe(Recipe):
     data: Data
     model: Model
     shares: Shares
+    score_punctuation: StrictBool  # of facts in a trace's slots, as it is in the traces themselves
 
     @model_validator(mode="after")
     def _each_kind_has_a_slot(self) -> Self:

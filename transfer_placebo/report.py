@@ -29,7 +29,7 @@ def report(found: PlaceboFindings) -> Document:
         [table for table in tables if table.rows],
         figures(found),
         [
-            f"The audit holds in all {found.metrics['audited_pairs']} pairs of an arm and its placebo.",
+            f"The audit holds in all {found.metrics['audited_pairs']} pairs of fits.",
             "A result holds for this model, source, placebo and budget. A null does not show that "
             "transfer is impossible.",
             f"Published figures are from {PUBLISHED['source']}. They were not measured here.",
@@ -100,9 +100,10 @@ def _differences(found: PlaceboFindings) -> Table:
         "How large the difference can be",
         [*columns, *(f"Power at {rate}" for rate in plan.win_rates)],
         rows,
-        "Mean paired difference over eligible worlds (the unit), with a t interval. Equivalence: two "
-        f"one-sided t tests at ±{plan.equivalence}. Power: the chance that the sign test rejects at "
-        f"{plan.alpha} with this many worlds and no ties, if that is the true rate of wins.",
+        "Mean paired difference over eligible worlds (the unit), with a t interval. "
+        f"Equivalence: two one-sided t tests at ±{plan.equivalence}. Power: the chance that the "
+        f"sign test rejects at {plan.alpha} with this many worlds and no ties, if that is the "
+        "true rate of wins.",
     )
 
 
@@ -143,9 +144,10 @@ def _arms(found: PlaceboFindings) -> Table:
             for setting, name, fits, means in arms
         ],
         "Means over all worlds run (the unit), eligible or not; no intervals. Forced choice: the "
-        "likeliest of the four target values, where chance is 0.25. In target alphabet: free answers "
-        "that are one of those four. Unseen source: nested source expressions that were not lessons, "
-        "where chance is 0.2. Commonest answer: the score of always giving the test's commonest.",
+        "likeliest of the four target values, where chance is 0.25. In target alphabet: free "
+        "answers that are one of those four. Unseen source: nested source expressions that were "
+        "not lessons, where chance is 0.2. Commonest answer: the score of always giving the "
+        "test's commonest.",
         text_columns=1 + several,
     )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import torch
 
 from common.callbacks.budget import BudgetRecord
 from common.callbacks.mastery import MasteryGate
@@ -10,13 +11,19 @@ from common.models.text import Alphabet, answered, span_of
 from common.store.data import Dataset
 from common.training.fit import Fit
 from common.training.sampler import BalancedSampler
-from transfer_placebo.lessons import BLANK
+from transfer_placebo.lessons import BLANK, SLOTS
 from transfer_placebo.recipe import PlaceboRecipe
 
 
 def train(recipe: PlaceboRecipe, data: Dataset) -> Fit:
     table, known = data.read("train"), data.manifest["evidence"]
-    rows = Alphabet(known["alphabet"]).rows(table["prompt"].tolist(), table["answer"].tolist())
+    alphabet = Alphabet(known["alphabet"])
+    rows = required = alphabet.rows(table["prompt"].tolist(), table["answer"].tolist())
+    if recipe.arm.traced and recipe.score_punctuation:
+        # After a blank prompt a fact's symbols cannot be predicted, but the rest of its slot can.
+        marks = torch.isin(rows["tokens"], alphabet.encode(["(,)="]))
+        marks[:, : SLOTS[0]] = False
+        rows = {"tokens": rows["tokens"], "scored": rows["scored"] | marks}
     strata, quotas, spans = [], [], []
     for blanks, kinds in _groups(table, recipe.quotas()):
         strata += [stratum for stratum, _ in kinds]
@@ -28,7 +35,7 @@ def train(recipe: PlaceboRecipe, data: Dataset) -> Fit:
     positions = len(data.read("target")["prompt"][0]) + known["answer_length"]
     size = DecoderSize(len(known["alphabet"]), positions, **dict(recipe.model))
     model = Decoder(size, tuple(spans), recipe.seed)
-    gate = MasteryGate(lambda fitted: answered(fitted, rows))
+    gate = MasteryGate(lambda fitted: answered(fitted, required))
     return Fit(model, rows, sampler, [gate, BudgetRecord(model, sampler)])
 
 

@@ -17,6 +17,7 @@ data:
   lessons: 48  # for each source domain
 
 shares: {target_fact: 16, source_fact: 75, lesson: 48}  # of a batch; here, as in the curriculum
+score_punctuation: true  # of facts in the slots of a trace; other formats score the answer alone
 
 trainer:
   max_steps: 2048

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - paper
+  - transfer_placebo/paper
 
 description: The two primary arms on 256 fresh worlds, and the positive control on 64.
 
