@@ -1,6 +1,5 @@
 """The `withheld` command: a verb, then an ordinary Hydra command line."""
 
-import functools
 import importlib
 import os
 import re
@@ -14,12 +13,13 @@ from typing import NoReturn
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import HydraContext, RunMode
+from hydra.types import HydraContext
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from common.errors import Interrupted, UsageError, WithheldError, describe
+from common.experiment.composer import Composer
 
 CONFIGS = Path(__file__).parents[1] / "conf"
 VERBS = {
@@ -45,15 +45,7 @@ class Request:
     hydra: HydraContext
     config: DictConfig
     arguments: Sequence[str]
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "compose", functools.cache(self.compose))
-
-    def compose(self, overrides: tuple[str, ...]) -> DictConfig:
-        loader = self.hydra.config_loader
-        return loader.load_configuration(
-            self.config.hydra.job.config_name, [*overrides], RunMode.RUN
-        )
+    compose: Composer
 
 
 @dataclass(frozen=True)
@@ -69,7 +61,8 @@ class Command:
 
     def sweep(self, context: HydraContext, config: DictConfig, arguments: Sequence[str]) -> None:
         module = importlib.import_module(f"common.commands.{self.verb}")
-        module.main(Request(self, context, config, arguments))
+        compose = Composer(context.config_loader, config.hydra.job.config_name)
+        module.main(Request(self, context, config, arguments, compose))
 
     def __call__(self, config: DictConfig) -> dict[str, str]:
         from common.launch.stock import run_on_free_slot

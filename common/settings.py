@@ -1,9 +1,17 @@
 """Typed, frozen settings: what a config becomes once it has left the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from common.errors import UsageError
 
@@ -58,6 +66,11 @@ class TransformerSettings(Settings):
         return self
 
 
+class DecoderSettings(TransformerSettings):
+    copy_head: StrictBool
+    frozen_tokens: StrictBool
+
+
 class DataSettings(Settings):
     seed: Seed
 
@@ -81,6 +94,17 @@ class Recipe(Settings):
     def shape(self) -> dict[str, Any]:
         """Cells with equal answers may train in one pack."""
         return {key: value for key, value in self.plain().items() if key != "seed"}
+
+
+Grid = Sequence[tuple[Mapping[str, Any], Recipe]]  # each cell's axes and recipe
+
+
+class AnalysisPlan(Settings):
+    """The contrasts and thresholds of an experiment. Each study adds its own fields."""
+
+    def faults(self, grid: Grid) -> Iterator[str]:
+        """What this plan names and the declared grid lacks."""
+        return iter(())
 
 
 S = TypeVar("S", bound=Settings)

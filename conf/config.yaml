@@ -17,7 +17,7 @@ unseal: false        # open the plan's labels for a run that departs from the pl
 
 seed: ???            # an axis; the experiment's grid supplies it
 data:
-  seed: ???          # any value but the plan's gives development data
+  seed: ???          # a value that no plan names gives development data
 
 launch:
   pack_size: auto    # cells that train as one stacked model

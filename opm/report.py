@@ -22,6 +22,8 @@ def report(found: OpmFindings) -> Document:
             f"width {model.width}, depth {model.layers} and {trainer.max_steps:,} steps.",
             f"Published figures are from {PUBLISHED['source']}: width 192, depth 2 and "
             "50,000 steps, on its own data. They were not measured here.",
+            "A world stores only two SAME facts, so a CHAIN over SAME has no false middle here: "
+            "its false examples all change the endpoint.",
         ],
     )
 

@@ -26,6 +26,13 @@ TINY_OPM = (
     "trainer.batch_size=32",
     "plan.draws=200",
 )
+TINY_OWNER_FIELD = (
+    "foundation.data.examples=200",
+    "foundation.trainer.max_steps=3",
+    "trainer.max_steps=4",
+    "trainer.validate_every=2",
+    "score_at=[2]",
+)
 
 
 @dataclass

@@ -56,10 +56,14 @@ class Comparison:
             f": p = {p_value(float(self.p))}; mean difference {self.differences.mean():+.4f}"
             + (f" {interval(t.low, t.high)}" if t else "")
         )
-        equivalent = equivalence is not None and equivalence <= plan.alpha
+        # Where all worlds differ by the same amount, the interval is that one point.
+        mean = self.differences.mean()
+        equivalent = (
+            abs(mean) < plan.equivalence if equivalence is None else equivalence <= plan.alpha
+        )
         found += f", equivalent to none within ±{plan.equivalence}." if equivalent else "."
         if self.p <= plan.alpha:
             return Outcome.SUPPORTED, found + excluded
-        if equivalent or (t and t.high < 0):
+        if equivalent or (t.high if t else mean) < 0:
             return Outcome.NOT_SUPPORTED, found + excluded
         return Outcome.INCONCLUSIVE, found + excluded

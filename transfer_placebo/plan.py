@@ -1,10 +1,11 @@
 """The analysis plan of a placebo experiment."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
-from common.settings import Count, Fraction, Name, Settings
+from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Settings
 
 
 class Contrast(Settings):
@@ -13,9 +14,18 @@ class Contrast(Settings):
     setting: dict[str, bool | int | float | str] = Field(default_factory=dict)  # its other axes
 
 
-class Plan(Settings):
+class Plan(AnalysisPlan):
     contrasts: Annotated[dict[Name, Contrast], Field(min_length=1)]
     alpha: Annotated[float, Field(gt=0, lt=0.5)]
     equivalence: Fraction
     min_worlds: Annotated[Count, Field(ge=2)]
     win_rates: tuple[Fraction, ...]  # at which the design's power is given
+
+    def faults(self, grid: Grid) -> Iterator[str]:
+        for name, contrast in self.contrasts.items():
+            for condition in (contrast.treatment, contrast.control):
+                wanted = (contrast.setting | {"condition": condition}).items()
+                worlds = [recipe.seed for axes, recipe in grid if wanted <= axes.items()]
+                if not worlds or len(set(worlds)) < len(worlds):
+                    count = "several cells in a world" if worlds else "no cell"
+                    yield f"the contrast '{name}' names '{condition}', which has {count} there"

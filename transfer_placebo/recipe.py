@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from common.settings import Count, DataSettings, Recipe, Seed, Settings, TransformerSettings
+from common.settings import Count, DataSettings, DecoderSettings, Recipe, Seed, Settings
 
 TARGET_LESSONS = 48  # of the 128 nested target expressions; the other 80 are the test
 MAX_DOMAINS = 16
@@ -43,11 +43,6 @@ class Curriculum(Data):
     arm: Arm
 
 
-class Model(TransformerSettings):
-    copy_head: StrictBool
-    frozen_tokens: StrictBool
-
-
 class Shares(Settings):
     """Of a batch, in proportion."""
 
@@ -59,7 +54,7 @@ class Shares(Settings):
 class PlaceboRecipe(Recipe):
     arm: Arm
     data: Data
-    model: Model
+    model: DecoderSettings
     shares: Shares
     score_punctuation: StrictBool  # of facts in a trace's slots, as it is in the traces themselves
 

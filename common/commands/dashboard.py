@@ -3,7 +3,6 @@
 import json
 
 from common.cli import Request
-from common.commands.list import declared_experiments
 from common.experiment.compose import study_and_options
 from common.tracking.dashboard import save_workspace, workspace
 
@@ -13,7 +12,7 @@ def main(request: Request) -> None:
     others = [argument for argument in request.arguments if not argument.startswith("experiment=")]
     declared = (
         study_and_options(request.compose((f"experiment={name}", *others)))
-        for name in ([named] if named else declared_experiments(request))
+        for name in ([named] if named else request.compose.experiments())
     )
     results = {}
     for study, options in {study.name: (study, options) for study, options in declared}.values():

@@ -62,6 +62,9 @@ def _lines(experiment: Experiment, command: Command) -> list[str]:
             step = cell.run.note("progress").get("step", 0)
             lines += [f"{cell.label}: step {step:,} of {cell.recipe.trainer.max_steps:,}"]
             lines += [f"  log: {cell.run.log_file}"]
+    logs = [cell.run.note("slurm").get("log") for cell in by_state[State.INTERRUPTED]]
+    if logs := [*filter(None, dict.fromkeys(logs))]:
+        lines += ["", "Slurm's logs say why its tasks stopped:", *(f"  {log}" for log in logs[:8])]
     if failed := by_state[State.FAILED]:
         causes = [(cell, cell.run.note("failure").get("cause", "")) for cell in failed]
         lines += ["", *failure_lines(causes, command)]

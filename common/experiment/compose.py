@@ -4,7 +4,7 @@ Hydra composes once for each setting, not for each cell, so a seed costs microse
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +14,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from common.errors import UsageError
 from common.experiment.cell import Cell
+from common.experiment.composer import Composer
 from common.experiment.grid import MAX_SETTINGS, Axis, axis, declared_grids, points, refuse_beyond
 from common.experiment.options import Options
 from common.experiment.study import Study
-from common.settings import Settings, checked
+from common.settings import AnalysisPlan, checked
 from common.store.files import digest
 
-Compose = Callable[[tuple[str, ...]], DictConfig]
 OUTSIDE_RECIPE = {*Options.model_fields, "description", "study", "condition_of", "grid", "plan"}
 
 
@@ -29,11 +29,11 @@ class Experiment:
     name: str
     description: str
     study: Study
-    plan: Settings
+    plan: AnalysisPlan
     options: Options
     cells: Sequence[Cell]  # parents before their children
     overrides: tuple[str, ...]  # as typed, but for `experiment` and the options
-    compose: Compose
+    compose: Composer
 
     @property
     def root(self) -> Path:
@@ -42,7 +42,8 @@ class Experiment:
     @cached_property
     def identity(self) -> str:
         """Equal for equal runs under an equal analysis plan, however they were asked for."""
-        return digest([sorted(cell.name for cell in self.cells), self.plan.plain()])[:12]
+        names = sorted(cell.name for cell in self.cells)
+        return digest([names, self.plan.plain(), self.study.analyse.target])[:12]
 
     @cached_property
     def declared(self) -> "Experiment":
@@ -53,10 +54,28 @@ class Experiment:
 
     @property
     def follows_plan(self) -> bool:
-        return self.identity == self.declared.identity
+        same_stages = self.study == self.declared.study
+        return same_stages and self.identity == self.declared.identity
+
+    @property
+    def data_seeds(self) -> set[int]:
+        """Of the cells that were asked for. A parent is the same under development data."""
+        parents = {cell.parent.name for cell in self.cells if cell.parent}
+        return {cell.recipe.data.seed for cell in self.cells if cell.name not in parents}
+
+    def plans_with_data(self, seeds: Collection[int]) -> Iterator["Experiment"]:
+        """This plan, then the others in its folder, as far as they declare one of these seeds."""
+        folder = self.name.rpartition("/")[0]
+        if not self.declared.data_seeds.isdisjoint(seeds):
+            yield self.declared
+        for name in self.compose.experiments():
+            if name != self.name and name.rpartition("/")[0] == folder:
+                choice = f"experiment={name}"
+                if OmegaConf.select(self.compose((choice,)), "data.seed") in seeds:
+                    yield compose_experiments(self.compose, [choice])[0]
 
 
-def compose_experiments(compose: Compose, arguments: Sequence[str]) -> list[Experiment]:
+def compose_experiments(compose: Composer, arguments: Sequence[str]) -> list[Experiment]:
     """One experiment, or one for each value where a key that is no axis of its grid is swept."""
     named = {each.key: each for each in map(axis, arguments)}
     if "experiment" not in named:
@@ -69,7 +88,16 @@ def compose_experiments(compose: Compose, arguments: Sequence[str]) -> list[Expe
         refuse_beyond(MAX_SETTINGS, "settings", [others])
         for fixed in itertools.product(*(each.overrides() for each in others)):
             experiments.append(_experiment(compose, (choice, *fixed), on_grid))
+            if not on_grid:
+                _check_plan(experiments[-1])
     return experiments
+
+
+def _check_plan(experiment: Experiment) -> None:
+    """Before any label opens: mending the plan afterwards would make it another plan."""
+    cells = [(cell.axes, cell.recipe) for cell in experiment.cells]
+    if fault := next(experiment.plan.faults(cells), None):
+        raise UsageError(f"The plan does not fit the grid of {experiment.name}: {fault}.")
 
 
 def study_and_options(config: DictConfig) -> tuple[Study, Options]:
@@ -81,7 +109,7 @@ def _grids(config: DictConfig) -> list[dict[str, Axis]]:
     return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
 
-def _experiment(compose: Compose, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
+def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
     config = compose(fixed)
     values = _plain(config)
     study, options = study_and_options(config)

@@ -43,7 +43,10 @@ def _values(override: Override) -> tuple[str, ...]:
         return (override.get_value_element_as_str(),)
     if not override.is_discrete_sweep() or override.value_type.name == "GLOB_CHOICE_SWEEP":  # type: ignore[union-attr]
         raise UsageError(f"'{key}' needs its values listed, as in {key}=a,b or {key}=range(5).")
-    values = list(itertools.islice(override.sweep_string_iterator(), MAX_CELLS + 1))
+    try:
+        values = list(itertools.islice(override.sweep_string_iterator(), MAX_CELLS + 1))
+    except ValueError as error:
+        raise UsageError(f"Bad sweep for '{key}': {error}.") from None
     if not values:
         raise UsageError(f"'{key}' is given no values.")
     if len(values) > MAX_CELLS:
@@ -55,7 +58,8 @@ def declared_grids(grids: Any) -> list[dict[str, Axis]]:
     """The `grid` of an experiment file: a list of mappings from key to sweep."""
     if not (grids and isinstance(grids, list) and all(isinstance(g, dict) for g in grids)):
         raise UsageError("'grid' must be a list such as [{condition: 'a,b', seed: 'range(5)'}].")
-    return [{key: axis(f"{key}={_sweep(values)}") for key, values in g.items()} for g in grids]
+    parsed = [[axis(f"{key}={_sweep(values)}") for key, values in g.items()] for g in grids]
+    return [{each.key: each for each in grid} for grid in parsed]
 
 
 def _sweep(values: Any) -> str:

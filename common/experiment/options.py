@@ -14,7 +14,7 @@ Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)
 def _folder(path: str) -> str:
     if not path:
         raise ValueError("it should name a folder")
-    folder = Path(path).expanduser().absolute()
+    folder = Path(os.path.expanduser(path)).absolute()
     if folder.is_file():
         raise ValueError("it should be a folder, not a file")
     return str(folder)

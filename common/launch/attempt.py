@@ -14,7 +14,7 @@ from common.errors import WithheldError
 from common.experiment.cell import Cell
 from common.launch.job import Failures
 from common.store.data import Dataset, to_parquet
-from common.store.files import PARTIAL, write_bytes, write_record
+from common.store.files import PARTIAL, write_record
 from common.store.finished import prediction_fault
 from common.store.provenance import commit, versions
 from common.store.runs import Run, now
@@ -22,7 +22,6 @@ from common.tracking.runs import Tracker
 from common.training.member import Member, Row
 
 WEIGHTS = "weights.safetensors"
-READ_ONLY = 0o444
 
 
 class Attempt:
@@ -92,7 +91,7 @@ class Attempt:
                 "fingerprint": self.data.fingerprint,
             },
             "parent": self._parent_record(),
-            "files": {n: write_bytes(run.folder / n, c, READ_ONLY) for n, c in files.items()},
+            "files": {name: run.store(name, content) for name, content in files.items()},
             "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
             "evidence": evidence,
             **self.setting,

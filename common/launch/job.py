@@ -14,7 +14,7 @@ from common.store.runs import Run
 Failures = dict[str, str]  # the cause, by the name of the run
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     experiment: str
     options: Options

@@ -44,6 +44,7 @@ class NodeLauncher(Settings):
         workers = [_Worker(slot) for slot in self.slots(options.launch.threads)]
         waiting = deque(jobs)
         failures: Failures = {}
+        retried: set[Job] = set()
         try:
             while waiting or any(worker.job for worker in workers):
                 for worker in workers:
@@ -54,7 +55,7 @@ class NodeLauncher(Settings):
                     if isinstance(reply, dict):
                         failures |= reply
                     else:
-                        waiting.extendleft(_after_death(job, reply, failures))
+                        waiting.extendleft(_after_death(job, reply, failures, retried))
         finally:
             for worker in workers:
                 worker.dismiss()
@@ -63,8 +64,12 @@ class NodeLauncher(Settings):
         return failures
 
 
-def _after_death(job: Job, cause: str, failures: Failures) -> list[Job]:
-    """A pack is split, since the kernel kills for want of memory; a lone cell has failed."""
+def _after_death(job: Job, cause: str, failures: Failures, retried: set[Job]) -> list[Job]:
+    """A lone cell has failed. A pack resumes whole, which is exact; if it dies again it is split,
+    to find the cell at fault or to fit in memory."""
+    if len(job.cells) > 1 and job not in retried:
+        retried.add(job)
+        return [job]
     left = [cell for cell in job.cells if not cell.run.done]
     if len(job.cells) > 1:
         return [half for half in replace(job, cells=left).halves() if half.cells]

@@ -16,7 +16,6 @@ def reset(threads: int, device: torch.device) -> None:
     torch.set_grad_enabled(True)
     # Late in training, tiny gradients become denormal numbers, which slow a CPU many times over.
     torch.set_flush_denormal(True)
-    torch.compiler.reset()  # after eight shapes it would stop compiling
     # On a GPU, the gradients of embeddings are otherwise summed in an order that varies.
     torch.use_deterministic_algorithms(device.type == "cuda", warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -24,6 +23,16 @@ def reset(threads: int, device: torch.device) -> None:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
     keep_freed_memory()
+
+
+def is_usable(device: torch.device) -> bool:
+    """Some CUDA errors, such as an illegal access, fail every later call in the process."""
+    try:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+    except RuntimeError:
+        return False
+    return True
 
 
 def keep_freed_memory() -> None:

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
@@ -14,11 +15,11 @@ import submitit
 from pydantic import Field
 from submitit.core.utils import FailedJobError
 
-from common.errors import Interrupted, UsageError, WithheldError
+from common.errors import Interrupted, UsageError, WithheldError, describe
 from common.experiment.cell import Cell
 from common.experiment.options import Text
 from common.launch.devices import Capacity
-from common.launch.job import Job
+from common.launch.job import Job, launched_runs
 from common.settings import Count, Settings
 
 
@@ -69,7 +70,7 @@ class SlurmLauncher(Settings):
         for job, task in zip(jobs, tasks, strict=True):
             for cell in job.cells:
                 cell.run.forgive()
-                cell.run.write_note("slurm", {"job": task.job_id})
+                cell.run.write_note("slurm", {"job": task.job_id, "log": str(task.paths.stdout)})
         return str(tasks[0].job_id).partition("_")[0]
 
     def _parameters(self, name: str, after: Sequence[str]) -> dict[str, Any]:
@@ -128,6 +129,10 @@ def run_task(path: Path, cuda: bool, max_requeues: int) -> None:
         if out_of_time and int(os.environ.get("SLURM_RESTART_COUNT", "0")) < max_requeues:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)  # which the requeue itself sends
             subprocess.run(["scontrol", "requeue", submitit.JobEnvironment().job_id], check=True)
+        raise
+    except Exception as error:
+        for run in launched_runs(path):
+            run.fail_unless_taken(describe(error), traceback.format_exc())
         raise
     if failures:
         sys.exit("\n".join(f"{name}: {cause}" for name, cause in failures.items()))

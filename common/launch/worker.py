@@ -1,5 +1,6 @@
 """Running one job: claim its cells, train them as a pack, and store each."""
 
+import gc
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -8,12 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch._dynamo.exc import BackendCompilerFailed
+from torch._dynamo.exc import ShortenTraceback
 
 from common.errors import describe, is_disk_full
+from common.experiment.study import load, targets_in
 from common.launch import process
 from common.launch.attempt import Attempt
 from common.launch.job import Failures, Job, launched_runs, read_job
+from common.store.provenance import commit, versions
 from common.store.runs import Run
 from common.tracking.runs import Tracker
 from common.training.checkpoints import cohorts
@@ -33,6 +36,8 @@ def run_job(path: Path, device_name: str) -> Failures:
     try:
         job = read_job(path)
         present = [cell.run for cell in job.cells]
+        _load_code(job)
+        process.reset(job.options.launch.threads, device)
     except Exception as error:
         return _refuse(runs, describe(error), traceback.format_exc())
     if present != runs:
@@ -44,10 +49,17 @@ def run_job(path: Path, device_name: str) -> Failures:
             for cell in job.cells
             if not cell.run.done and claims.enter_context(cell.run.claim()) and not cell.run.done
         ]
-        process.reset(job.options.launch.threads, device)
         worker = _Worker(device, Tracker(job.options, job.experiment))
         worker.isolate(replace(job, cells=mine))
         return worker.failures
+
+
+def _load_code(job: Job) -> None:
+    """Now, beside its hash: by the end of training the checkout may hold other code."""
+    study = job.cells[0].study
+    for target in (study.train.target, study.predict.target, *targets_in(job.cells[0].config)):
+        load(target)
+    commit(), versions()
 
 
 def _refuse(runs: Sequence[Run], cause: str, detail: str = "") -> Failures:
@@ -67,13 +79,15 @@ class _Worker:
             try:
                 self._train(pack, start)
                 continue
-            except BackendCompilerFailed as error:  # as where no C++ compiler is installed
+            except ShortenTraceback as error:  # no C++ compiler, no Triton, too old a GPU
                 self.can_compile = False
                 for cell in pack.cells:
                     cell.run.log(f"not compiled, since: {describe(error)}")
                 self.isolate(pack)
                 continue
             except Exception as error:
+                if not process.is_usable(self.device):
+                    raise  # the process is lost, and its launcher starts another
                 cause, detail = describe(error), traceback.format_exc()
                 hopeless = is_disk_full(error)
             # Only outside the handler does the traceback let go of the pack's memory.
@@ -85,12 +99,14 @@ class _Worker:
                 continue
             for cell in left:
                 cell.run.log(f"its pack of {len(pack.cells)} is split after: {cause}")
+            gc.collect()
             torch.cuda.empty_cache()
             for half in replace(pack, cells=left).halves():
                 self.isolate(half)
 
     def _train(self, job: Job, start: int) -> None:
         compiled = job.options.launch.compile and self.can_compile
+        torch.compiler.reset()  # after eight shapes it would stop compiling
         setting = {
             "device": torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"

@@ -4,6 +4,7 @@ A batch holds `tokens` [row, position] and `scored` [row, position], which is tr
 Its rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -94,20 +95,26 @@ class Decoder(LightningModule):
         self.tokens.requires_grad_(not size.frozen_tokens)
 
     def forward(
-        self, tokens: Tensor, wanted: int, past: Past | None = None, final: bool = False
+        self,
+        tokens: Tensor,
+        wanted: int,
+        past: Past | None = None,
+        final: bool = False,
+        visit: Callable[[Tensor], Tensor] = lambda x: x,
     ) -> tuple[Tensor, Past]:
         """Log-probabilities [row, wanted, token] of what follows each of the last `wanted` tokens.
 
         The last layer runs at those positions only. `final` promises that nothing will be continued
-        from the returned past.
+        from the returned past. `visit` sees, and may replace, the states on entry and after each
+        layer.
         """
         earlier = iter(past.memories if past else ())
         seen = _extended(past.tokens if past else None, tokens)
-        positions = self.positions.weight[seen.shape[1] - tokens.shape[1] : seen.shape[1]]
-        x, memories = self.tokens(tokens) + positions, []
+        x, memories = visit(self.embed(seen, tokens.shape[1])), []
         blocks: list[CausalBlock] = [*self.blocks]
         for block in blocks[:-1]:
             x, memory = block.advance(x, next(earlier, None), x.shape[1])
+            x = visit(x)
             memories.append(memory)
         below = x
         if final and wanted == 1 and past is None:
@@ -115,7 +122,7 @@ class Decoder(LightningModule):
         else:
             x, memory = blocks[-1].advance(x, next(earlier, None), wanted)
             memories.append(memory)
-        x = self.norm(x)
+        x = self.norm(visit(x))
         scores = self.head(x).float().log_softmax(2)
         if self.copy:
             memories.append(_extended(next(earlier, None), self.copy.keys(below)))
@@ -123,6 +130,11 @@ class Decoder(LightningModule):
                 scores, x, memories[-1], seen, _future(wanted, seen.shape[1], x.device)
             )
         return scores, Past(seen, memories)
+
+    def embed(self, seen: Tensor, count: int) -> Tensor:
+        """The input states [row, count, width] of the last `count` of the tokens `seen`."""
+        start = seen.shape[1] - count
+        return self.tokens(seen[:, start:]) + self.positions.weight[start : seen.shape[1]]
 
     def answer_scores(self, tokens: Tensor, span: Span) -> Tensor:
         """Log-probabilities at the span's answer positions, each given the true text before it."""
@@ -145,11 +157,17 @@ class Decoder(LightningModule):
         return (torch.cat(losses) * batch["weight"]).sum() / batch["weight"].sum()
 
     @torch.no_grad()
-    def generate(self, prompts: Tensor, length: int) -> Tensor:
-        """Log-probabilities [row, length, token] along the greedy continuation of each prompt."""
-        steps, tokens, past = [], prompts, None
-        for _ in range(length):
+    def generate(self, prompts: Tensor, length: int, stop: int = -1) -> Tensor:
+        """Log-probabilities [row, position, token] along the greedy continuation of each prompt.
+
+        It ends after `length` tokens, or when every row has written `stop`.
+        """
+        steps: list[Tensor] = []
+        tokens, past = prompts, None
+        stopped = torch.zeros_like(prompts[:, :1], dtype=torch.bool)
+        while len(steps) < length and not stopped.all():
             scores, past = self(tokens, 1, past)
             steps.append(scores)
             tokens = scores.argmax(2)
+            stopped |= tokens == stop
         return torch.cat(steps, dim=1)

@@ -1,18 +1,16 @@
 """From a finished grid to its report: which runs, whether labels open, and with what standing."""
 
 import math
-import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from common.errors import WithheldError
 from common.experiment.cell import Cell
 from common.experiment.compose import Experiment
 from common.reporting.document import Report
+from common.reporting.seal import Seal
 from common.reporting.validation import validation_only
 from common.store.audit import audited
 from common.store.finished import FinishedGrid, FinishedRun, LabelsShut
-from common.store.ledger import Ledger
 from common.store.provenance import commit
 from common.store.runs import Run
 from common.store.versions import complete_runs, is_mixed
@@ -21,7 +19,7 @@ from common.store.versions import complete_runs, is_mixed
 def assemble(experiment: Experiment) -> Report:
     chosen = complete_runs(experiment.cells, mix=experiment.options.accept_stale)
     runs = audited(chosen)
-    seal = _Seal(experiment, runs)
+    seal = Seal(experiment, runs)
     try:
         findings = experiment.study.analyse.load()(FinishedGrid(runs, seal.open), experiment.plan)
         document = experiment.study.report.load()(findings)
@@ -40,65 +38,12 @@ def assemble(experiment: Experiment) -> Report:
         identity=experiment.identity,
         folder=folder / "exploratory" / experiment.identity if objection else folder,
         confirmatory=objection is None,
-        standing=standing + _code_caveat(chosen),
+        standing=standing + _code_caveat(chosen) + seal.caveat(),
         findings=findings,
         document=document,
         provenance=_provenance(experiment, runs),
         runs=runs,
     )
-
-
-class _Seal:
-    def __init__(self, experiment: Experiment, runs: Sequence[FinishedRun]) -> None:
-        self.experiment, self.runs = experiment, runs
-        self.ledger = Ledger.of(experiment.root, experiment.study.name)
-        self.shut = False
-        self.earlier: dict[str, Any] | None = None
-
-    def open(self) -> None:
-        experiment = self.experiment
-        self.shut = not (
-            experiment.follows_plan
-            or experiment.options.unseal
-            or _data_seeds(experiment).isdisjoint(_data_seeds(experiment.declared))
-            or self.ledger.has_opened(experiment.declared.identity)
-        )
-        if self.shut:
-            raise LabelsShut
-        labels = {
-            each.data.manifest["splits"][split]["fingerprint"]
-            for each in self.runs
-            for split in each.data.sealed_splits
-        }
-        self.earlier = self.ledger.open(labels, experiment.identity, experiment.name)
-
-    def objection(self) -> str | None:
-        """Why the report is not confirmatory."""
-        if not self.experiment.follows_plan:
-            overrides = textwrap.shorten(
-                " ".join(self.experiment.overrides), 200, placeholder=" ..."
-            )
-            departure = f"it departs from its plan ({overrides})"
-            if not self.shut:
-                return departure
-            return (
-                f"{departure}, which has not been reported yet, so the test labels stay shut. "
-                "Another data.seed gives development data, whose labels open freely; "
-                "unseal=true opens these, and the plan can then no longer be confirmed"
-            )
-        if self.earlier:
-            return (
-                "another plan ({experiment}, {plan}) opened its labels first, on {time:.10}".format(
-                    **self.earlier
-                )
-            )
-        return None
-
-
-def _data_seeds(experiment: Experiment) -> set[int]:
-    """Of the cells that were asked for. A parent is the same in development as under the plan."""
-    parents = {cell.parent.name for cell in experiment.cells if cell.parent}
-    return {cell.recipe.data.seed for cell in experiment.cells if cell.name not in parents}
 
 
 def _code_caveat(chosen: Sequence[tuple[Cell, Run]]) -> str:

@@ -32,8 +32,10 @@ class Ledger:
     def has_opened(self, plan: str) -> bool:
         return any(self.folder.glob(f"*-{plan}.json"))
 
-    def open(self, labels: Collection[str], plan: str, experiment: str) -> dict[str, Any] | None:
-        """Log an opening. Returns another plan's, if that was the first to open any of `labels`."""
+    def open(
+        self, labels: Collection[str], plan: str, experiment: str, code: str
+    ) -> list[dict[str, Any]]:
+        """Log an opening. Returns the earlier ones that were the first for any of `labels`."""
         with FileLock(self.folder / ".lock"):
             earlier = self.openings()
             write_record(
@@ -42,13 +44,14 @@ class Ledger:
                     "time": now(),
                     "experiment": experiment,
                     "plan": plan,
+                    "code": code,
                     "commit": commit(),
                     "labels": sorted(labels),
                 },
             )
-        unopened = set(labels)
+        unopened, firsts = set(labels), []
         for opening in earlier:
-            if opening["plan"] != plan and not unopened.isdisjoint(opening["labels"]):
-                return opening
-            unopened.difference_update(opening["labels"])
-        return None
+            if not unopened.isdisjoint(opening["labels"]):
+                firsts.append(opening)
+                unopened.difference_update(opening["labels"])
+        return firsts

@@ -17,7 +17,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from common.store.files import read_checked, read_note, read_record, write_record
+from common.errors import WithheldError
+from common.store.files import read_checked, read_note, read_record, write_bytes, write_record
 
 
 class State(StrEnum):
@@ -72,6 +73,12 @@ class Run:
 
     def content(self, name: str) -> bytes:
         return read_checked(self.folder / name, self.manifest["files"][name], self.remedy)
+
+    def store(self, name: str, content: bytes) -> str:
+        """Write one of the run's results, read-only, and return its hash."""
+        if self.done:
+            raise WithheldError(f"{self.name} is finished, and a finished run is never written to.")
+        return write_bytes(self.folder / name, content, mode=0o444)
 
     def versions(self) -> list["Run"]:
         """The finished runs of this recipe under any code, newest first."""

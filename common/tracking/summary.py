@@ -1,5 +1,7 @@
 """After analysis: the report as one W&B run, and any cell that W&B has not seen yet."""
 
+import math
+
 from common.experiment.compose import Experiment
 from common.reporting.document import Report
 from common.store.files import write_bytes
@@ -14,7 +16,9 @@ def publish(experiment: Experiment, report: Report) -> None:
         if tracker.active and not tracker.receipt(tracker.identifier(token)).exists():
             tracked = tracker.open(cell, token)
             for row in finished.history().to_dict("records"):
-                tracked.log({str(key): value for key, value in row.items()})
+                tracked.log(
+                    {str(key): value for key, value in row.items() if not math.isnan(value)}
+                )
             tracked.close(finished.run)
     if tracker.active:
         with tracker.guarded():

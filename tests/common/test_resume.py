@@ -78,3 +78,11 @@ def test_a_corrupt_checkpoint_is_named_and_never_loaded(toy):
     (checkpoint,) = toy.root.rglob("resume-*")
     checkpoint.write_bytes(checkpoint.read_bytes()[:-1] + b"?")
     assert f"{checkpoint} is corrupt" in toy("run", IN_PROCESS, "seed=0", status=1).err
+
+
+def test_a_pack_whose_worker_is_killed_once_resumes_whole(toy):
+    expected = toy.undisturbed(*PACKED)
+    toy.plant(1, 40, "signal SIGKILL once")
+    assert finish(toy.start(*PACKED)).status == 0
+    assert toy.results() == expected
+    assert [len(manifest["pack"]) for manifest in toy.manifests()] == [2, 2]

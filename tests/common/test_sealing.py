@@ -68,3 +68,20 @@ def test_no_label_opens_while_a_cell_is_missing(toy):
     toy.train("seed=0")
     assert "seed=1 is pending" in toy("report", status=1).err
     assert not openings(toy)
+
+
+def test_another_plans_seed_is_no_development_data(toy):
+    plans = toy.source / "conf" / "experiment" / "toy"
+    (plans / "other.yaml").write_text(
+        (plans / "circle.yaml").read_text().replace("seed: 7", "seed: 8")
+    )
+    report = toy.train("data.seed=8", "seed=0")
+    assert "those of toy/other" in report["standing"]
+    assert not openings(toy)
+    assert toy.train("experiment=toy/other")["confirmatory"]
+
+
+def test_a_report_says_when_its_labels_were_first_opened_for_other_code(toy):
+    assert "other code" not in toy.train()["standing"]
+    toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
+    assert "for runs of other code" in toy.train()["standing"]

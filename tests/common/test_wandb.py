@@ -9,7 +9,7 @@ import wandb_workspaces.workspaces as views
 
 from common.experiment.library import experiment
 from common.tracking.dashboard import workspace
-from tests.lab import IN_PROCESS, TINY_OPM, finish
+from tests.lab import IN_PROCESS, TINY_OPM, TINY_OWNER_FIELD, finish
 from tests.wandb_files import offline_runs
 
 WANDB = "logger=wandb"
@@ -104,6 +104,13 @@ def test_without_the_logger_training_never_imports_wandb(toy):
             "seed=1",
             "trainer.max_steps=900",
         ),
+        (
+            "experiment=owner_field/diagnosis",
+            *TINY_OWNER_FIELD,
+            "foundation=narrow",
+            "condition=symbolic",
+            "seed=1",
+        ),
     ],
     ids=lambda grid: grid[0],
 )
@@ -138,7 +145,11 @@ def test_saving_the_dashboard_again_updates_the_same_views(lab, monkeypatch):
     monkeypatch.setattr(views.Workspace, "save", save)
     monkeypatch.setattr(views.Workspace, "from_url", saved.__getitem__)
     line = ("dashboard", WANDB, "logger.entity=team", "logger.mode=online")
-    assert lab.json(*line) == lab.json(*line) == {"opm": "view-0", "transfer_placebo": "view-1"}
+    assert (
+        lab.json(*line)
+        == lab.json(*line)
+        == {"opm": "view-0", "owner_field": "view-1", "transfer_placebo": "view-2"}
+    )
 
 
 def test_offline_the_dashboard_is_built_but_not_saved(lab):

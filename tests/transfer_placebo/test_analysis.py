@@ -28,6 +28,8 @@ PAIR = (
         ([0.1, 0.2, 0.1, 0.3, 0.0], "inconclusive"),  # the tie is dropped, and 1/16 is too much
         ([0.2, -0.2] * 8, "inconclusive"),
         ([0.02, -0.02] * 8, "not_supported"),
+        ([0.0] * 8, "not_supported"),
+        ([-0.2] * 8, "not_supported"),
         ([-0.2, -0.3] * 4, "not_supported"),
     ],
 )

@@ -3,7 +3,7 @@ import torch
 
 from benchmarks.names import plain_names
 from benchmarks.plain_decoder import PlainDecoder
-from benchmarks.plain_placebo import plain_fit
+from benchmarks.plain_lightning import plain_fit
 from common.callbacks.budget import BudgetRecord
 from common.experiment.library import experiment
 from common.models.copy_head import CopyHead
@@ -78,7 +78,9 @@ def test_the_benchmarks_baseline_trains_to_the_same_model(member):
     ours = member("trainer.max_steps=12", "trainer.warmup_steps=3")
     fit(ours)
     tokens = ours.fit.rows["tokens"]
-    theirs = plain_fit(ours.recipe, ours.data)(tokens[:, :-1]).log_softmax(2)
+    theirs = plain_fit(train(ours.recipe, ours.data), ours.recipe.trainer)(
+        tokens[:, :-1]
+    ).log_softmax(2)
     torch.testing.assert_close(scores(ours.fit.model, tokens), theirs, atol=1e-3, rtol=0)
 
 

@@ -1,4 +1,4 @@
-from common.settings import Count, DataSettings, Rate, Recipe, Settings
+from common.settings import AnalysisPlan, Count, DataSettings, Rate, Recipe
 
 
 class Data(DataSettings):
@@ -17,5 +17,5 @@ class ToyRecipe(Recipe):
         return None
 
 
-class Plan(Settings):
+class Plan(AnalysisPlan):
     threshold: float
