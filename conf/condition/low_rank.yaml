@@ -1,0 +1,4 @@
+# @package _global_
+condition_of: owner_field
+fork:
+  rank: 8

@@ -1,0 +1,23 @@
+# @package _global_
+defaults:
+  - /study/owner_field
+
+description: A Foundation whose fork generalises and retains, beside the smaller changes.
+
+# Every setting here was chosen on development owners, and frozen before the sealed sets were drawn.
+grid:
+  - {foundation: lookup, condition: repaired, seed: range(5)}
+  - {foundation: "narrow,broad", condition: fast_replay, seed: range(5)}
+  - {foundation: narrow, condition: replay, seed: range(5)}
+
+data:
+  seed: 20270121
+  sealed_seed: 20270121
+  hard: 300
+
+study:
+  claims: [repair, hard_set]
+
+plan:
+  foundation: lookup
+  repair: {variant: repaired, hard: 0.95}

@@ -1,0 +1,4 @@
+defaults: [narrow, _self_]
+name: broad
+data:
+  copy_alphabet: abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789

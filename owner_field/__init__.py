@@ -1,0 +1,1 @@
+"""Why does a fine-tuned model memorise a trivial rule without learning it?"""

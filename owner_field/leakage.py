@@ -1,0 +1,43 @@
+"""The checks that run on a fork's examples before training. Case and spacing hide nothing."""
+
+import unicodedata
+from collections.abc import Collection, Mapping
+
+import pandas as pd
+
+from common.errors import WithheldError
+
+TESTS = ("hidden", "hard")
+
+
+def normalised(text: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def check_prompts(splits: Mapping[str, pd.DataFrame], curriculum: pd.DataFrame) -> None:
+    """No prompt stands twice in a split, in two splits, or in a split and the curriculum."""
+    seen = dict.fromkeys(
+        map(normalised, curriculum["prompt"].tolist()), "the Foundation's curriculum"
+    )
+    for name in ("acquisition", *TESTS):
+        for prompt in splits[name]["prompt"].tolist() if name in splits else ():
+            if where := seen.get(normalised(prompt)):
+                place = (
+                    f"twice in '{name}'" if where == f"'{name}'" else f"in '{name}' and in {where}"
+                )
+                raise _stop(f"{prompt!r} stands {place}")
+            seen[normalised(prompt)] = f"'{name}'"
+
+
+def check_owners(owners: Collection[str], taught: Mapping[str, pd.DataFrame]) -> None:
+    """No hidden owner stands in any training text."""
+    for name, rows in taught.items():
+        lines = map(normalised, (rows["prompt"] + "\0" + rows["answer"]).tolist())
+        text = "\0".join(lines)
+        for owner in dict.fromkeys(owners):
+            if normalised(owner) in text:
+                raise _stop(f"the hidden answer {owner!r} stands in {name}")
+
+
+def _stop(fault: str) -> WithheldError:
+    return WithheldError(f"The data leaks: {fault}. Nothing was trained on it.")
