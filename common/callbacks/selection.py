@@ -50,6 +50,9 @@ class ObservedCellSelection(MemberCallback):
         if not self.candidates or score > self.candidates[-1]["score"]:
             floor = score - self.tolerance - ROUNDING
             weights = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
+            if self.candidates:  # what never trains is held, and checkpointed, only once
+                last = self.candidates[-1]["weights"]
+                weights |= {k: last[k] for k, v in weights.items() if torch.equal(v, last[k])}
             self.candidates = [each for each in self.candidates if each["score"] >= floor]
             self.candidates.append({"step": step, "score": score, "weights": weights})
         return {"validation/score": score, **scores}

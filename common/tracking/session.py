@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from common.errors import describe
+from common.errors import WithheldError, describe
 from common.experiment.options import Options
 
 TIMEOUT_SECONDS = 60
@@ -43,7 +43,7 @@ class Session:
 
     def start(self, identifier: str, **description: Any) -> Any:
         wandb = import_wandb()
-        return wandb.init(
+        run = wandb.init(
             id=identifier,
             project=self.logger.project,
             entity=self.logger.entity,
@@ -65,6 +65,10 @@ class Session:
             ),
             **description,
         )
+        if run.disabled:  # as after a login that timed out; nothing must count as sent
+            run.finish()
+            raise WithheldError("it is disabled or not logged in; try `wandb login`")
+        return run
 
     def receipt(self, identifier: str) -> Path:
         """A file that exists once the W&B run of this id is complete."""

@@ -16,6 +16,7 @@ from common.training.pack import Pack, learning_rate
 from opm.inputs import encode, logits_of
 from opm.task import CELLS
 from opm.train import architecture, balanced_batches, train
+from tests.devices import loss_on_meta
 from tests.opm.conftest import recipe_of
 
 CONDITIONS = ["opm_shared", "domain_generalist", "proc_untied", "proc_clone"]
@@ -205,3 +206,9 @@ def test_the_paper_experiment_is_the_published_protocol():
     assert (recipe.trainer.batch_size, recipe.trainer.precision) == (256, "32-true")
     rates = [learning_rate(step, recipe.trainer) for step in (1000, 2000, 26000, 50000)]
     assert rates == pytest.approx([3e-4, 6e-4, 3.15e-4, 3e-5])
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_step_makes_no_tensor_on_the_cpu_and_reads_no_value(data, condition):
+    fit = train(recipe_of(f"condition={condition}", "model.layers=2"), data)
+    assert loss_on_meta(fit).is_meta

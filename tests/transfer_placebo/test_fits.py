@@ -11,6 +11,7 @@ from common.models.text import Alphabet, answered
 from common.store.data import Dataset, ensure_dataset
 from common.training.engine import train_pack
 from common.training.member import Member
+from tests.devices import loss_on_meta
 from transfer_placebo.generate import generate
 from transfer_placebo.train import train
 
@@ -150,3 +151,7 @@ def test_a_worlds_arms_record_one_budget_and_another_world_does_not(member):
     assert first == budget("condition=atomic_placebo") == budget("condition=target_placebo")
     other = budget("seed=1", steps=201)
     assert all(first[key] != other[key] for key in first)
+
+
+def test_a_step_makes_no_tensor_on_the_cpu_and_reads_no_value(member):
+    assert loss_on_meta(member(*TRACED).fit).is_meta
