@@ -2,3 +2,5 @@
 condition_of: owner_field
 fork:
   tune: [attention, mlps]
+trainer:
+  lr: 3.0e-3  # as in `fast`, its baseline; at the published rate such forks acquire too little

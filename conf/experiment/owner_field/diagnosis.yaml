@@ -33,10 +33,10 @@ plan:
         interventions: {broad/coverage_64: coverage_64}
       location:
         description: which part of the network takes up the rule
-        interventions: {embeddings_only: coverage_64, attention_only: coverage_64, mlps_only: coverage_64}
+        interventions: {embeddings_only: fast, attention_only: fast, mlps_only: fast}
       run_length:
         description: too short a run
         interventions: {long_run: coverage_64}
       full_update:
         description: the cost of updating everything
-        interventions: {replay: coverage_64, frozen_embeddings: coverage_64, low_rank: coverage_64}
+        interventions: {replay: coverage_64, frozen_embeddings: fast, low_rank: fast}
