@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from benchmarks.names import plain_names
+from benchmarks.plain_layers import plain_names
 from benchmarks.plain_opm import PlainOpm, plain_inputs
 from benchmarks.timing import Result, seconds, side_by_side
 from common.experiment.library import experiment

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from benchmarks.plain_layers import plain_layers
 from common.models.decoder import DecoderSize
 from common.training.fit import Batch
 
@@ -10,18 +11,9 @@ from common.training.fit import Batch
 class PlainDecoder(nn.Module):
     def __init__(self, size: DecoderSize) -> None:
         super().__init__()
-        layer = nn.TransformerEncoderLayer(
-            size.width,
-            size.heads,
-            size.feed_forward,
-            0.0,
-            "gelu",
-            batch_first=True,
-            norm_first=True,
-        )
         self.tokens = nn.Embedding(size.tokens, size.width)
         self.positions = nn.Embedding(size.positions, size.width)
-        self.encoder = nn.TransformerEncoder(layer, size.layers, enable_nested_tensor=False)
+        self.encoder = plain_layers(size)
         self.norm = nn.LayerNorm(size.width)
         self.head = nn.Linear(size.width, size.tokens)
 

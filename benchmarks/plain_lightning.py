@@ -17,8 +17,8 @@ from hydra.core.config_store import ConfigStore
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from benchmarks.names import plain_names
 from benchmarks.plain_decoder import PlainDecoder
+from benchmarks.plain_layers import plain_names
 from common.models.decoder import Decoder
 from common.settings import TrainerSettings
 from common.training.fit import Batch, Fit

@@ -5,6 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from benchmarks.plain_layers import plain_layers
 from common.models.primitive import Architecture
 from common.training.fit import Batch
 from opm.inputs import encode
@@ -25,17 +26,8 @@ def plain_inputs(examples: pd.DataFrame) -> dict[str, Tensor]:
 class PlainEncoder(nn.Module):
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        layer = nn.TransformerEncoderLayer(
-            size.width,
-            size.heads,
-            size.feed_forward,
-            0.0,
-            "gelu",
-            batch_first=True,
-            norm_first=True,
-        )
         self.positions = nn.Embedding(LENGTH, size.width)
-        self.encoder = nn.TransformerEncoder(layer, size.layers, enable_nested_tensor=False)
+        self.encoder = plain_layers(size)
         self.norm = nn.LayerNorm(size.width)
 
     def forward(self, tokens: Tensor, table: nn.Embedding) -> Tensor:

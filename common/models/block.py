@@ -74,9 +74,7 @@ class Block(nn.Module):
         """
         norm = self.attention_norm
         table, positions = (part - part.mean(1, keepdim=True) for part in (table, positions))
-        with torch.autocast(table.device.type, enabled=False):
-            squares = table.square().sum(1, keepdim=True) + positions.square().sum(1)
-            variance = (squares + 2 * table @ positions.T) / table.shape[1]  # [token, position]
+        variance = (table[:, None] + positions).square().mean(2)  # [token, position]
         scale = (variance + norm.eps).rsqrt().gather(0, tokens)
         by_token = linear(table * norm.weight, self.qkv.weight)
         by_position = linear(positions * norm.weight, self.qkv.weight)

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from benchmarks.names import plain_names
 from benchmarks.opm_step import check_agreement
+from benchmarks.plain_layers import plain_names
 from benchmarks.plain_opm import PlainOpm, plain_inputs
 from common.experiment.library import experiment
 from common.training.engine import train_pack

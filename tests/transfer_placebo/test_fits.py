@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from benchmarks.names import plain_names
 from benchmarks.plain_decoder import PlainDecoder
+from benchmarks.plain_layers import plain_names
 from benchmarks.plain_lightning import plain_fit
 from common.callbacks.budget import BudgetRecord
 from common.experiment.library import experiment
