@@ -22,7 +22,6 @@ BUDGET = ("updates", "initial_weights", "exposures", "schedule")
 class AuditError(WithheldError):
     def __init__(self, world: int, check: str, detail: str) -> None:
         super().__init__(f"The placebo audit fails in world {world}, on {check}: {detail}.")
-        self.check = check
 
 
 def audit_curricula(world: int, structure: pd.DataFrame, placebo: pd.DataFrame) -> None:
