@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - /experiment/opm/paper
+  - _self_
+
+description: The shared model and the generalist at the published size, on one seed, in bf16.
+
+grid:
+  - {condition: "opm_shared,domain_generalist", seed: 1101}
+
+data:
+  seed: 20270103
+
+trainer:
+  precision: bf16-mixed
+
+plan:
+  interpolation_peers: [domain_generalist]
