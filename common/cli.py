@@ -4,12 +4,10 @@ import importlib
 import os
 import re
 import shlex
-import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -18,7 +16,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from common.errors import Interrupted, UsageError, WithheldError, describe
+from common.errors import UsageError, exit_status
 from common.experiment.composer import Composer
 
 CONFIGS = Path(__file__).parents[1] / "conf"
@@ -76,37 +74,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(USAGE)
         return 0
-    try:
-        if verb not in VERBS:
-            raise UsageError(f"Unknown verb '{verb}'.\n{USAGE}")
-        _run_hydra(Command(verb, "--json" in rest, tuple(a for a in rest if a != "--json")))
-    except (Interrupted, KeyboardInterrupt) as stop:
-        print("Interrupted. The same command resumes.", file=sys.stderr)
-        return int(getattr(stop, "code", 128 + signal.SIGINT))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        print(f"error: {_config_fault(error)}", file=sys.stderr)
-        return UsageError.status
-    except (WithheldError, OSError) as error:
-        print(f"error: {describe(error)}", file=sys.stderr)
-        return getattr(error, "status", 1)
-    return 0
+    command = Command(verb, "--json" in rest, tuple(a for a in rest if a != "--json"))
+    return exit_status(lambda: _run_hydra(command))
 
 
 def _run_hydra(command: Command) -> None:
-    def stop(number: int, _frame: object) -> NoReturn:
-        raise Interrupted(number)
-
+    if command.verb not in VERBS:
+        raise UsageError(f"Unknown verb '{command.verb}'.\n{USAGE}")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises its errors instead of printing them
     argv, sys.argv = sys.argv, [f"withheld {command.verb}", *command.line]
-    handler = signal.signal(signal.SIGTERM, stop)
     try:
         hydra.main(str(CONFIGS), "config", version_base="1.3")(command)()
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise UsageError(_config_fault(error)) from None
     finally:
         sys.argv = argv
-        signal.signal(signal.SIGTERM, handler)
 
 
 def _config_fault(error: Exception) -> str:

@@ -1,7 +1,11 @@
 """The errors that reach a user as a message rather than a traceback."""
 
 import errno
+import os
 import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
 
 
 class WithheldError(Exception):
@@ -38,3 +42,26 @@ def describe(error: BaseException) -> str:
         )
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"
+
+
+def exit_status(command: Callable[[], object]) -> int:
+    """Run a command, and turn a failure that a user can act on into a message and a status."""
+
+    def stop(number: int, _frame: object) -> NoReturn:
+        raise Interrupted(number)
+
+    handler = signal.signal(signal.SIGTERM, stop)
+    try:
+        command()
+    except (Interrupted, KeyboardInterrupt) as interruption:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        return int(getattr(interruption, "code", 128 + signal.SIGINT))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (WithheldError, OSError) as error:
+        print(f"error: {describe(error)}", file=sys.stderr)
+        return getattr(error, "status", 1)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    return 0

@@ -25,10 +25,12 @@ def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
     refuse_several_as_json(request, experiments)
     launcher = _launcher(request)
-    capacity = launcher.capacity(experiments[0].options.launch.threads)
+    capacity = launcher.capacity(experiments[0].options.launch.cores)
     missing = missing_cells(experiments)
     for target in {target for _, cell in missing for target in targets_in(cell.config)}:
         check_defined(target)
+    for experiment, _ in missing:
+        experiment.study.check_installed()
     _announce(experiments, missing)
     _generate(experiments)
     if missing and not launcher.waits:

@@ -29,7 +29,16 @@ class Launch(Settings):
     pack_size: Annotated[Count, Field(le=512)] | Literal["auto"]
     largest_pack: LargestPack
     compile: StrictBool
-    threads: Annotated[Count, Field(le=1024)]
+    threads: Annotated[Count, Field(le=1024)] | Literal["all"]
+
+    @property
+    def cores(self) -> int:
+        """The threads of a worker on this machine."""
+        if self.threads != "all":
+            return self.threads
+        from joblib import cpu_count  # knows affinity masks and container quotas
+
+        return cpu_count()
 
 
 class Logger(Settings):

@@ -1,12 +1,14 @@
 """A study as its config declares it: two settings classes and five stages, all found by name."""
 
 import functools
+import importlib.util
 import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
+from common.errors import UsageError
 from common.settings import Name, Settings
 from common.store.code import check_defined, closure, code_hash, module_of
 
@@ -18,6 +20,19 @@ class Target(Settings):
 
     def load(self) -> Any:
         return load(self.target)
+
+
+class Extra(Settings):
+    """An optional part of the installation, known by a module that it brings."""
+
+    name: Name
+    module: Name
+
+    def check(self) -> None:
+        if importlib.util.find_spec(self.module) is None:
+            raise UsageError(
+                f"This needs {self.module}. Install it with: pip install 'withheld[{self.name}]'"
+            )
 
 
 class Study(Settings):
@@ -32,6 +47,12 @@ class Study(Settings):
     claims: tuple[str, ...]  # the names of its verdicts
     curves: tuple[str, ...]  # the columns of its history that the dashboard shows, main one first
     figures: tuple[str, ...]  # those of its report that the dashboard shows
+    extra: Extra | None = None
+    one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
+
+    def check_installed(self) -> None:
+        if self.extra:
+            self.extra.check()
 
 
 @functools.cache

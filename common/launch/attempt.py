@@ -1,9 +1,10 @@
 """One attempt at one claimed cell: the study's `train` before it, `predict` and the store after."""
 
+import inspect
 import shutil
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import pandas as pd
@@ -17,11 +18,10 @@ from common.store.data import Dataset, to_parquet
 from common.store.files import PARTIAL, write_record
 from common.store.finished import prediction_fault
 from common.store.provenance import commit, versions
-from common.store.runs import Run, now
+from common.store.runs import WEIGHTS, Run, now
+from common.store.workspace import Workspace
 from common.tracking.runs import Tracker
 from common.training.member import Member, Row
-
-WEIGHTS = "weights.safetensors"
 
 
 class Attempt:
@@ -29,6 +29,7 @@ class Attempt:
         self,
         cell: Cell,
         setting: Mapping[str, Any],
+        device: torch.device,
         start: int,
         tracker: Tracker,
         failures: Failures,
@@ -41,6 +42,11 @@ class Attempt:
             f"{setting['device']}, in a pack of {len(setting['pack'])}"
         )
         self.parent = _finished_parent(cell)
+        ancestors, steps = (
+            self.parent.lineage() if self.parent else [],
+            cell.recipe.trainer.max_steps,
+        )
+        self.workspace = Workspace(cell.run, ancestors, str(device), setting["threads"], steps)
         self.tracked = tracker.open(cell, self.token)
 
     def __enter__(self) -> Self:
@@ -50,13 +56,19 @@ class Attempt:
         self.tracked.close(self.cell.run if self.cell.run.done else None)
 
     def member(self) -> Member:
-        cell = self.cell
-        inputs = {}
-        if self.parent:
+        cell, train = self.cell, self.cell.study.train.load()
+        inputs = self._workspace_for(train)
+        if self.parent and not inputs:
             inputs["parent"] = safetensors.torch.load(self.parent.content(WEIGHTS))
+        started = time.monotonic()
         torch.manual_seed(cell.recipe.seed)  # for modules that draw their own initial weights
-        fit = cell.study.train.load()(cell.recipe, self.data, **inputs)
+        fit = train(cell.recipe, self.data, **inputs)
+        self.preparing = time.monotonic() - started
         return Member(fit, cell.recipe.seed, cell.run.work, self._record, self._fail)
+
+    def _workspace_for(self, stage: Callable[..., Any]) -> dict[str, Any]:
+        wanted = "workspace" in inspect.signature(stage).parameters
+        return {"workspace": self.workspace} if wanted else {}
 
     def _record(self, row: Row) -> None:
         if row["step"] > self.start:
@@ -70,9 +82,10 @@ class Attempt:
 
     def finish(self, member: Member) -> None:
         cell, run, started = self.cell, self.cell.run, time.monotonic()
-        evidence = member.conclude()
+        evidence, predict = member.conclude(), cell.study.predict.load()
         with torch.no_grad():
-            predictions = cell.study.predict.load()(cell.recipe, self.data, member.fit.model)
+            inputs = self._workspace_for(predict)
+            predictions = predict(cell.recipe, self.data, member.fit.model, **inputs)
         if fault := prediction_fault(predictions, self.data):
             self._fail(f"The model {fault}.")
             return
@@ -91,14 +104,15 @@ class Attempt:
                 "fingerprint": self.data.fingerprint,
             },
             "parent": self._parent_record(),
-            "files": {name: run.store(name, content) for name, content in files.items()},
+            "files": {name: run.store(name, own) for name, own in files.items()}
+            | self.workspace.files,
             "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
-            "evidence": evidence,
+            "evidence": evidence | self.workspace.evidence,
             **self.setting,
             "commit": commit(),
             "versions": versions(),
             "token": self.token,
-            "seconds": round(member.seconds + time.monotonic() - started, 3),
+            "seconds": round(self.preparing + member.seconds + time.monotonic() - started, 3),
             "finished": now(),
         }
         run.log(f"done; selected step {manifest['selected_step']}")

@@ -41,7 +41,7 @@ class NodeLauncher(Settings):
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
         options = jobs[0].options
-        workers = [_Worker(slot) for slot in self.slots(options.launch.threads)]
+        workers = [_Worker(slot) for slot in self.slots(options.launch.cores)]
         waiting = deque(jobs)
         failures: Failures = {}
         retried: set[Job] = set()
@@ -102,7 +102,7 @@ class _Worker:
         path = job.write()
         if self.process and self.process.poll() is not None:
             self.wait()
-        process = self.process or self._start(job.options.launch.threads)
+        process = self.process or self._start(job.options.launch.cores)
         assert process.stdin is not None
         self.job = job
         with suppress(BrokenPipeError):  # `take` reports the death

@@ -1,13 +1,12 @@
 """Putting a process into a known state before a job, whatever ran in it before."""
 
-import ctypes
+import gc
 import os
-import platform
 
 import torch
 import torch.utils.deterministic
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from common.training.memory import keep_freed_memory
 
 
 def reset(threads: int, device: torch.device) -> None:
@@ -22,6 +21,7 @@ def reset(threads: int, device: torch.device) -> None:
     if device.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
+    gc.collect()  # the last job's models
     keep_freed_memory()
 
 
@@ -33,11 +33,3 @@ def is_usable(device: torch.device) -> bool:
     except RuntimeError:
         return False
     return True
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from giving each step's activations back to the kernel, to be faulted in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 512 << 20)

@@ -37,7 +37,7 @@ def run_job(path: Path, device_name: str) -> Failures:
         job = read_job(path)
         present = [cell.run for cell in job.cells]
         _load_code(job)
-        process.reset(job.options.launch.threads, device)
+        process.reset(job.options.launch.cores, device)
     except Exception as error:
         return _refuse(runs, describe(error), traceback.format_exc())
     if present != runs:
@@ -111,13 +111,15 @@ class _Worker:
             "device": torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"
             else "cpu",
-            "threads": job.options.launch.threads,
+            "threads": job.options.launch.cores,
             "compiled": compiled,
             "pack": [cell.name for cell in job.cells],
         }
         with ExitStack() as stack:
             attempts = [
-                stack.enter_context(Attempt(cell, setting, start, self.tracker, self.failures))
+                stack.enter_context(
+                    Attempt(cell, setting, self.device, start, self.tracker, self.failures)
+                )
                 for cell in job.cells
             ]
             members = [attempt.member() for attempt in attempts]

@@ -55,6 +55,8 @@ class Seal:
             if first["plan"] != self.experiment.identity:
                 text = "another plan ({experiment}, {plan}) opened its labels first, on {time:.10}"
                 return text.format(**first)
+            if self.experiment.study.one_try and first["code"] != self.code:
+                return "it is a second try at labels that other code opened first"
         return None
 
     def caveat(self) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 from common.errors import WithheldError
 from common.experiment.cell import Cell
 from common.store.data import Dataset
+from common.store.files import check_file
 from common.store.finished import FinishedRun
-from common.store.runs import Run
+from common.store.runs import WEIGHTS, Run
 
 SHOWN = 10
 
@@ -38,15 +39,15 @@ def _check_run(cell: Cell, run: Run) -> None:
         raise WithheldError(
             f"{run.folder} holds a duplicate of another run, {manifest['name']}. {run.remedy}"
         )
-    for name in manifest["files"]:
-        run.content(name)
+    for name, expected in manifest["files"].items():
+        check_file(run.folder / name, expected, run.remedy)
     if parent := manifest["parent"]:
         _check_parent(run, parent)
 
 
 def _check_parent(run: Run, parent: Mapping[str, str]) -> None:
     stored = Run(run.root / parent["folder"])
-    if stored.manifest["files"]["weights.safetensors"] != parent["weights"]:
+    if stored.manifest["files"][WEIGHTS] != parent["weights"]:
         raise WithheldError(
             f"{run.name} started from other weights than {stored.name} now has. {run.remedy}"
         )

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +19,60 @@ def content_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> str:
-    """Write beside the target, sync and rename. Returns the content's SHA-256."""
+    """Returns the content's SHA-256."""
+    with _replacing(path, mode) as partial:
+        partial.write_bytes(content)
+    return content_hash(content)
+
+
+def write_with(path: Path, write: Callable[[Path], object], mode: int = 0o666) -> str:
+    """For a file too large to hold in memory a second time. Returns its SHA-256."""
+    with _replacing(path, mode) as partial:
+        write(partial)
+    return file_hash(path)
+
+
+@contextmanager
+def _replacing(path: Path, mode: int) -> Iterator[Path]:
+    """A file beside `path`, which is synced and renamed once it has been written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
-            file.flush()
+        partial.touch()
+        allowed = partial.stat().st_mode  # by the user's umask
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
+        partial.chmod(mode & allowed)
         partial.replace(path)
     except OSError as error:
         error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
-    return content_hash(content)
 
 
 def read_checked(path: Path, expected: str, remedy: str) -> bytes:
-    try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        raise WithheldError(f"{path} is missing. {remedy}") from None
-    if content_hash(content) != expected:
+    content = path.read_bytes() if path.exists() else None
+    _compare(path, None if content is None else content_hash(content), expected, remedy)
+    return content or b""
+
+
+def check_file(path: Path, expected: str, remedy: str) -> None:
+    _compare(path, file_hash(path) if path.exists() else None, expected, remedy)
+
+
+def _compare(path: Path, found: str | None, expected: str, remedy: str) -> None:
+    if found is None:
+        raise WithheldError(f"{path} is missing. {remedy}")
+    if found != expected:
         raise WithheldError(f"{path} is corrupt: it does not match its recorded hash. {remedy}")
-    return content
 
 
 def digest(value: Any) -> str:

@@ -20,6 +20,8 @@ from filelock import FileLock, Timeout
 from common.errors import WithheldError
 from common.store.files import read_checked, read_note, read_record, write_bytes, write_record
 
+WEIGHTS = "weights.safetensors"
+
 
 class State(StrEnum):
     PENDING = "pending"
@@ -70,6 +72,11 @@ class Run:
     @cached_property
     def manifest(self) -> dict[str, Any]:
         return read_record(self.folder / "manifest.json", self.remedy)
+
+    def lineage(self) -> list["Run"]:
+        """This finished run, then the runs that it descends from."""
+        parent = self.manifest["parent"]
+        return [self, *(Run(self.root / parent["folder"]).lineage() if parent else ())]
 
     def content(self, name: str) -> bytes:
         return read_checked(self.folder / name, self.manifest["files"][name], self.remedy)

@@ -42,3 +42,8 @@ class Fit:
     rows: Batch  # each [example, ...]
     sampler: BalancedSampler
     callbacks: Sequence[MemberCallback] = field(default=())
+
+    @classmethod
+    def untrained(cls, model: LightningModule) -> "Fit":
+        """For a model with nothing to train, which goes straight to `predict`."""
+        return cls(model, {}, BalancedSampler.uniform(0, 1, 1))

@@ -4,6 +4,7 @@ All trained weights lie in one matrix, a row for each member. AdamW works elemen
 one fused update of that matrix is each member's own update; only clipping has to go row by row.
 """
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,8 @@ from common.settings import TrainerSettings
 from common.training.batches import PackBatches
 from common.training.dropout import Masks
 from common.training.fit import Batch, Fit
+
+PIECE = 1 << 23  # weights squared at once, so that a large model needs no second gradient
 
 
 def learning_rate(step: int, settings: TrainerSettings) -> float:
@@ -115,7 +118,8 @@ class Pack(LightningModule):
         gradient = self.weights.grad
         assert gradient is not None
         # Not vector_norm, whose running sum loses three digits over a million weights on CPU.
-        norm = gradient.square().sum(dim=1, keepdim=True).sqrt()
+        sums = [part.square().sum(dim=1, keepdim=True) for part in gradient.split(PIECE, dim=1)]
+        norm = functools.reduce(torch.add, sums).sqrt()
         gradient.mul_((self.settings.clip / (norm + 1e-6)).clamp(max=1))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

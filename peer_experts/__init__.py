@@ -1,0 +1,1 @@
+"""A learned expert behind a preserved interpreter, served by four owners."""

@@ -1,0 +1,153 @@
+"""The metrics of each graph, and its gate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from common.reporting.findings import Findings, Outcome, Verdict
+from common.store.finished import FinishedGrid
+from peer_experts.intervals import interval_over
+from peer_experts.plan import Plan
+from peer_experts.recipe import Stage
+from peer_experts.scores import ScoredGraph, scored_graphs
+
+UNITS = {"people": ("name",), "wordings": ("wording",), "both": ("name", "wording")}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    rule: str
+    found: str
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Assessment:
+    label: str  # empty where the experiment has one graph
+    graph: ScoredGraph
+    metrics: Mapping[str, float]
+    checks: Sequence[Check]  # none where the final stayed shut
+
+
+@dataclass(frozen=True)
+class PeerFindings(Findings):
+    assessments: Sequence[Assessment]
+    plan: Plan
+
+
+def analyse(grid: FinishedGrid, plan: Plan) -> PeerFindings:
+    graphs, assessments = scored_graphs(grid), []
+    for graph in graphs:
+        label = "/".join(map(str, graph.runs[Stage.FINAL].axes.values())) * (len(graphs) > 1)
+        metrics = _metrics(graph, plan)
+        checks = _checks(graph, metrics) if "final" in graph.splits else []
+        assessments.append(Assessment(label, graph, metrics, checks))
+    return PeerFindings(
+        {f"{a.label}/{k}".lstrip("/"): v for a in assessments for k, v in a.metrics.items()},
+        _verdicts(assessments, plan),
+        assessments,
+        plan,
+    )
+
+
+def _metrics(graph: ScoredGraph, plan: Plan) -> dict[str, float]:
+    metrics: dict[str, float] = {
+        f"probe/{setting}/{kind}": count
+        for setting, counts in graph.evidence(Stage.PROBE)["counts"].items()
+        for kind, count in counts.items()
+    }
+    metrics["probe/total"] = graph.evidence(Stage.REPLAY)["total"]
+    metrics["replay/same"] = graph.evidence(Stage.REPLAY)["same"]
+    metrics["stored_parameters"] = sum(graph.evidence(Stage.PREPARED)["parameters"])
+    metrics["expert/facts"] = graph.facts_learned
+    metrics |= {f"parent/{skill}": float(share) for skill, share in graph.skills.items()}
+    for split, rows in graph.splits.items():
+        metrics |= {f"{split}/{name}": value for name, value in _of_split(rows, plan).items()}
+    if "final" in graph.splits:
+        final = graph.evidence(Stage.FINAL)
+        metrics["final/seconds"] = sum(final["seconds"].values())
+        metrics["final/answering_seconds"] = final["seconds"]["graph"]
+        for kind in ("skills", "conversations"):
+            metrics |= {f"retention/{kind}/{key}": count for key, count in final[kind].items()}
+    return metrics
+
+
+def _of_split(rows: pd.DataFrame, plan: Plan) -> dict[str, float]:
+    known = rows.query("kind == 'known'")
+    gain = known["graph"].astype(int) - known["parent_alone"]
+    counts = {
+        "total": len(known),
+        "wordings": known["wording"].nunique(),
+        "correct": known["graph"].sum(),
+        "expert_alone": known["expert_alone"].sum(),
+        "parent_alone": known["parent_alone"].sum(),
+        "interpretations": known["understood"].sum(),
+        "errors/interpreter": (known["blame"] == "interpreter").sum(),
+        "errors/expert": (known["blame"] == "expert").sum(),
+        "declined": known["declined"].sum(),
+    }
+    for kind, own in rows.query("kind != 'known'").groupby("kind"):
+        counts |= {f"{kind}/total": len(own), f"{kind}/answered": (~own["declined"]).sum()}
+    metrics: dict[str, float] = {name: int(count) for name, count in counts.items()}
+    metrics["accuracy"], metrics["gain"] = float(known["graph"].mean()), float(gain.mean())
+    metrics["gain_low"], metrics["gain_high"] = interval_over(gain, known, UNITS["people"], plan)
+    for name, units in UNITS.items():
+        low, high = interval_over(known["graph"], known, units, plan)
+        metrics |= {f"accuracy/{name}/low": low, f"accuracy/{name}/high": high}
+    return metrics
+
+
+def _checks(graph: ScoredGraph, metrics: Mapping[str, float]) -> list[Check]:
+    gate, final = graph.recipe.gate, graph.evidence(Stage.FINAL)
+    accuracy, gain, seconds = (
+        metrics[f"final/{key}"] for key in ("accuracy", "gain_low", "seconds")
+    )
+
+    def retained(kind: str, rule: str) -> Check:
+        found = "{same}/{total}".format(**final[kind])
+        return Check(kind, rule, found, final[kind]["same"] == final[kind]["total"])
+
+    return [
+        Check(
+            "accuracy", f"at least {gate.accuracy}", f"{accuracy:.4f}", accuracy >= gate.accuracy
+        ),
+        Check(
+            "gain", f"lower bound over people above {gate.gain}", f"{gain:.4f}", gain > gate.gain
+        ),
+        retained("skills", "the parent's outputs, token for token"),
+        retained("conversations", "the parent's losses, bit for bit"),
+        Check(
+            "independence",
+            "the parent answers as before once the expert has exited",
+            "yes" if final["independent"] else "no",
+            final["independent"],
+        ),
+        Check(
+            "time", f"at most {gate.seconds:,.0f} s", f"{seconds:,.0f} s", seconds <= gate.seconds
+        ),
+    ]
+
+
+def _verdicts(assessments: Sequence[Assessment], plan: Plan) -> dict[str, Verdict]:
+    claims = {"gate": "The graph answers new wordings, and the parent is unchanged"}
+    if plan.aim is not None:
+        claims["aim"] = f"It answers at least {plan.aim} of the final"
+    for each in assessments:
+        if objections := each.graph.evidence(Stage.DEVELOPMENT)["objections"]:
+            reason = f"The final stayed shut: {'; '.join(objections)}."
+            return {n: Verdict(claim, Outcome.NOT_EVALUABLE, reason) for n, claim in claims.items()}
+
+    def verdict(name: str, holds: bool, more: str = "") -> Verdict:
+        scores = ("{final/correct}/{final/total}".format_map(each.metrics) for each in assessments)
+        outcome = Outcome.SUPPORTED if holds else Outcome.NOT_SUPPORTED
+        return Verdict(claims[name], outcome, f"Final: {', '.join(scores)}.{more}")
+
+    failed = [*dict.fromkeys(c.name for each in assessments for c in each.checks if not c.passed)]
+    more = f" Failed: {', '.join(failed)}." if failed else " Every check passed."
+    verdicts = {"gate": verdict("gate", not failed, more)}
+    if plan.aim is not None:
+        reached = all(each.metrics["final/accuracy"] >= plan.aim for each in assessments)
+        verdicts["aim"] = verdict("aim", reached)
+    return verdicts

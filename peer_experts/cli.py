@@ -1,0 +1,160 @@
+"""The `peer-experts` command: teach an expert a table of facts, and ask a graph questions."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from common.errors import UsageError, exit_status
+from common.experiment.study import Extra
+from common.launch.devices import visible_gpus
+from peer_experts.answer import Answer
+from peer_experts.owners import OWNERS, RECORD, RING, Owners, Seat
+
+EXTRA = Extra(name="experts", module="transformers")
+INTERPRETER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+PARENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROUTES = {
+    "parent": "parent alone: the question names neither the directory nor anyone in it",
+    "expert": "interpreter, then expert",
+    "declined": "interpreter, then declined",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    return exit_status(lambda: (EXTRA.check(), options.action(options)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="peer-experts", description=__doc__)
+    verbs = parser.add_subparsers(required=True)
+    teach = verbs.add_parser("teach", help="learn a table of facts")
+    teach.set_defaults(action=_teach)
+    teach.add_argument("table", type=Path, help="CSV: a header, names first, then a column a field")
+    teach.add_argument("--name", help="of the directory (default: the file's)")
+    teach.add_argument("--interpreter", default=INTERPRETER, help="a model (default: %(default)s)")
+    teach.add_argument("--parent", default=PARENT, help="a model (default: %(default)s)")
+    teach.add_argument("--updates", type=_positive(int), help="default: 60 views of each fact")
+    teach.add_argument("--lr", type=_positive(float), help="default: by the parent's width")
+    ask = verbs.add_parser("ask", help="show each question's route, interpretation and answer")
+    ask.set_defaults(action=_ask)
+    ask.add_argument("questions", nargs="+", metavar="question")
+    which = ask.add_mutually_exclusive_group()
+    which.add_argument("--name", help="of the directory (default: the one taught last)")
+    which.add_argument("--graph", type=Path, help="any graph's folder, such as a prepared run's")
+    ask.add_argument("--json", action="store_true")
+    for verb in (teach, ask):
+        verb.add_argument("--root", type=Path, default=Path("outputs"), help="default: outputs")
+    return parser
+
+
+def _positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    def positive(text: str) -> Any:
+        if not (value := kind(text)) > 0:
+            raise ValueError
+        return value
+
+    return positive
+
+
+def _folder(root: Path, name: str) -> Path:
+    if not name.strip() or name.startswith(".") or "/" in name:
+        raise UsageError(f"'{name}' cannot name a directory. Give another with --name.")
+    return root / "taught" / name
+
+
+def _teach(options: argparse.Namespace) -> None:
+    from peer_experts.table import read_table
+
+    if not options.table.is_file():
+        raise UsageError(f"There is no file {options.table}.")
+    name = options.name or options.table.stem
+    facts, folder = read_table(options.table), _folder(options.root, name)
+    count = int((facts != "").to_numpy().sum())
+    print(f"{count:,} facts of {len(facts):,} names: {', '.join(facts.columns)}", file=sys.stderr)
+
+    from peer_experts.teach import Course, teach
+
+    def show(row: dict[str, float]) -> None:
+        print(f"update {row['step']:,}: {row['score/facts']:.0%} learned", file=sys.stderr)
+
+    models, device = (options.interpreter, options.parent), "cuda:0" if visible_gpus() else "cpu"
+    missed = teach(Course(name, facts, *models, device, options.updates, options.lr), folder, show)
+    print(
+        f"The expert knows {count - len(missed.unlearned):,} of {count:,} facts. It is in {folder}."
+    )
+    if missed.unlearned:
+        examples = "; ".join(f"the {field} of {who}" for who, field in missed.unlearned[:5])
+        print(f"`ask` declines the rest, such as {examples}. More --updates may teach them.")
+
+
+def _graph(options: argparse.Namespace) -> Path:
+    if options.graph or options.name:
+        folder: Path = options.graph or _folder(options.root, options.name)
+        if not (folder / RECORD).exists():
+            raise UsageError(f"{folder} holds no graph: it has no {RECORD}.")
+        return folder
+    records = [*options.root.glob(f"taught/[!.]*/{RECORD}")]
+    if not records:
+        raise UsageError(
+            f"Nothing is taught in {options.root}. Run `peer-experts teach facts.csv`."
+        )
+    return max(records, key=lambda record: record.stat().st_mtime).parent
+
+
+def _ask(options: argparse.Namespace) -> None:
+    from joblib import cpu_count
+
+    folder, gpus = _graph(options), visible_gpus()
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        answers = _as_one_owner(folder, options.questions, gpus, cpu_count())
+    else:
+        devices = [f"cuda:{rank % gpus}" if gpus else "cpu" for rank in range(OWNERS)]
+        with Owners(folder, devices, cpu_count()) as owners:
+            answers = owners.answer(options.questions)
+    if answers and options.json:
+        print(json.dumps([_fields(answer) for answer in answers], indent=1, ensure_ascii=False))
+    elif answers:
+        print("\n\n".join(map(_shown, answers)))
+
+
+def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int) -> list[Answer]:
+    """Under torchrun. Only owner 0 has answers."""
+    from peer_experts.owner import Relay, take_seat
+
+    rank, size, local, here = (
+        int(os.environ[key]) for key in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+    )
+    if size != OWNERS:
+        raise UsageError(f"A graph has {OWNERS} owners, and torchrun started {size}.")
+    device = f"cuda:{local % gpus}" if gpus else "cpu"
+    in_flight = RING if here == 1 or gpus >= here else 1
+    owner = take_seat(folder, Seat(rank, "env://", device, cores, gpus >= here, in_flight))
+    if isinstance(owner, Relay):
+        owner.serve()
+        return []
+    try:
+        return owner.answer(questions)
+    finally:
+        owner.stop()
+
+
+def _fields(answer: Answer) -> dict[str, Any]:
+    from peer_experts.lessons import value_in
+
+    value = value_in(answer.text) if answer.route == "expert" else None
+    fields = {k: v for k, v in dataclasses.asdict(answer).items() if k != "tokens"}
+    return fields | {"answer": answer.text if value is None else value}
+
+
+def _shown(answer: Answer) -> str:
+    fields = _fields(answer) | {"route": ROUTES[answer.route]}
+    if answer.fault and answer.route == "expert":
+        fields["interpretation"] += f"  (not used: {answer.fault})"
+    keys = ("question", "route", "interpretation", "answer")
+    return "\n".join(f"{key:<16}{fields[key]}" for key in keys if fields[key] != "")

@@ -1,0 +1,38 @@
+"""The report's figures."""
+
+from matplotlib.figure import Figure as Canvas
+
+from common.reporting.style import colour
+from peer_experts.people import FIELDS
+from peer_experts.scores import WAYS, ScoredGraph
+
+LABELS = {"graph": "with the interpreter", "expert_alone": "expert alone", "parent_alone": "parent"}
+
+
+def answers(graph: ScoredGraph, canvas: Canvas) -> None:
+    panels = canvas.subplots(1, len(graph.splits), sharey=True, squeeze=False)[0]
+    for axes, split in zip(panels, graph.splits, strict=True):
+        rows = graph.known(split)
+        colours = [colour(way, [*WAYS]) for way in WAYS]
+        bars = axes.barh([*LABELS.values()], rows[[*WAYS]].mean(), color=colours)
+        axes.bar_label(bars, [f"{rows[way].sum():,}" for way in WAYS], padding=3)
+        axes.set(title=f"{split}, of {len(rows):,}", xlabel="accuracy", xlim=(0, 1.15))
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
+    panels[0].invert_yaxis()
+
+
+def wordings(graph: ScoredGraph, canvas: Canvas) -> None:
+    rows = graph.known([*graph.splits][-1])
+    for axes, field in zip(canvas.subplots(1, len(FIELDS), sharey=True), FIELDS, strict=True):
+        means = rows[rows["field"] == field].groupby("wording")[["graph", "expert_alone"]].mean()
+        means = means.sort_values("expert_alone", ascending=False)
+        places = range(len(means))
+        axes.vlines(places, means["expert_alone"], means["graph"], color="#cccccc", zorder=0)
+        for way, marker in (("graph", "o"), ("expert_alone", "x")):
+            own = {"color": colour(way, [*WAYS]), "label": LABELS[way], "markersize": 4}
+            axes.plot(places, means[way], marker, **own)
+        axes.set(
+            title=field, xticks=[], xlabel="wording", xlim=(-1, len(means)), ylim=(-0.04, 1.04)
+        )
+    canvas.axes[0].set_ylabel("accuracy")
+    canvas.legend(*canvas.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -1,0 +1,180 @@
+"""The tables and figures of a peer-experts experiment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from common.reporting.document import Document, Figure, Table
+from common.reporting.formats import ABSENT, interval, number
+from common.reporting.published import published
+from peer_experts import figures
+from peer_experts.analyse import UNITS, Assessment, PeerFindings
+from peer_experts.plan import Plan
+from peer_experts.recipe import Stage
+
+PUBLISHED = published("peer_experts")
+COUNTS = {
+    "correct": "with the interpreter",
+    "expert_alone": "expert alone",
+    "parent_alone": "parent",
+}
+SHOWN_WORDINGS = 12
+
+
+def report(findings: PeerFindings) -> Document:
+    tables, shown = [], []
+    for each in findings.assessments:
+        suffix, title = f"_{each.label.replace('/', '_')}", f" ({each.label})"
+        suffix, title = (suffix, title) if each.label else ("", "")
+        for table in _tables(each, findings.plan):
+            tables.append(replace(table, name=table.name + suffix, title=table.title + title))
+        for figure in _figures(each):
+            shown.append(replace(figure, name=figure.name + suffix, title=figure.title + title))
+    recipe = findings.assessments[0].graph.recipe
+    remarks = [
+        f"The interpreter is {recipe.graph.interpreter}. The parent is {recipe.tuning.model} with an "
+        f"update of rank {recipe.tuning.rank}, after {recipe.tuning.trainer.max_steps} updates of "
+        f"{recipe.tuning.trainer.batch_size} documents; the original tuned all weights for about 600. "
+        f"The expert had {recipe.trainer.max_steps:,} updates of {recipe.trainer.batch_size} "
+        "documents.",
+        f"Published figures are from {PUBLISHED['source']}, with its own prompts and wordings.",
+    ]
+    return Document("A learned expert behind a preserved interpreter", tables, shown, remarks)
+
+
+def _tables(each: Assessment, plan: Plan) -> Iterator[Table]:
+    yield _answers(each)
+    if each.checks:
+        rows = [[c.name, c.rule, c.found, "pass" if c.passed else "FAIL"] for c in each.checks]
+        note = "One graph. The time is that of all the final's answers and retention checks."
+        yield Table("gate", "The gate", ["Check", "Rule", "Found", "Result"], rows, note, 2)
+    yield from (_accuracy(each, plan), _errors(each), _wordings(each), _probe(each), _owners(each))
+    yield _parts(each)
+
+
+def _answers(each: Assessment) -> Table:
+    rows = []
+    for split in reversed([*each.graph.splits]):
+        total = each.metrics[f"{split}/total"]
+        for key, way in COUNTS.items():
+            right, theirs = each.metrics[f"{split}/{key}"], PUBLISHED[split].get(key)
+            before = ABSENT if theirs is None else f"{theirs:,}/1,024"
+            rows.append([split, way, f"{right:,}/{total:,}", number(right / total), before])
+    note = "Counts of questions for one graph, with no interval. Development only selects."
+    columns = ["Questions", "Answered by", "Right", "Accuracy", "Published"]
+    return Table("answers", "Right answers in wordings never trained on", columns, rows, note, 2)
+
+
+def _accuracy(each: Assessment, plan: Plan) -> Table:
+    m = each.metrics
+    rows = [
+        [
+            split,
+            str(each.graph.known(split)["name"].nunique()),
+            str(m[f"{split}/wordings"]),
+            number(m[f"{split}/accuracy"]),
+            *(
+                interval(m[f"{split}/accuracy/{unit}/low"], m[f"{split}/accuracy/{unit}/high"])
+                for unit in UNITS
+            ),
+            interval(m[f"{split}/gain_low"], m[f"{split}/gain_high"]),
+        ]
+        for split in each.graph.splits
+    ]
+    columns = ["Questions", "People", "Wordings", "Accuracy", *(f"Over {unit}" for unit in UNITS)]
+    note = (
+        f"{plan.level:.0%} percentile intervals from {plan.draws:,} draws of the unit named. The gain "
+        "over the parent is drawn over people. Few wordings give too narrow an interval."
+    )
+    return Table("accuracy", "Accuracy with the interpreter", [*columns, "Gain"], rows, note)
+
+
+def _errors(each: Assessment) -> Table:
+    kinds = {
+        "Wrong, after a wrong or invalid interpretation": ("errors/interpreter", "total"),
+        "Wrong, after the right interpretation": ("errors/expert", "total"),
+        "Declined, though in the directory": ("declined", "total"),
+        "Answered, though the person is unknown": (
+            "unknown_person/answered",
+            "unknown_person/total",
+        ),
+        "Answered, though the field is unknown": ("unknown_field/answered", "unknown_field/total"),
+    }
+
+    def share(split: str, keys: tuple[str, str]) -> str:
+        counts = [each.metrics.get(f"{split}/{key}") for key in keys]
+        return ABSENT if None in counts else "{:,}/{:,}".format(*counts)
+
+    rows = [[kind, *(share(s, keys) for s in each.graph.splits)] for kind, keys in kinds.items()]
+    note = "Counts of questions, with no interval. A wrongly declined question is also a wrong one."
+    return Table("errors", "Errors, by cause", ["Error", *each.graph.splits], rows, note)
+
+
+def _wordings(each: Assessment) -> Table:
+    split = [*each.graph.splits][-1]
+    groups = each.graph.known(split).groupby("wording")
+    counts = groups[["graph", "understood", "expert_alone"]].sum().assign(total=groups.size())
+    worst = counts.loc[(counts["graph"] / counts["total"]).sort_values(kind="stable").index]
+    rows = [[str(w), *map(str, own)] for w, own in worst.head(SHOWN_WORDINGS).iterrows()]
+    columns = ["Wording", "Right", "Interpreted", "Expert alone", "Asked"]
+    note = (
+        f"The {len(rows)} weakest of {len(counts)} in the {split} questions. Counts, no interval."
+    )
+    return Table("wordings", "Wordings", columns, rows, note)
+
+
+def _probe(each: Assessment) -> Table:
+    probe, total = each.graph.evidence(Stage.PROBE), each.metrics["probe/total"]
+    kinds = ("interpretations", "answers")
+    rows = [
+        [
+            *setting.split("/"),
+            *(f"{counts[kind]}/{total}" for kind in kinds),
+            *(f"{PUBLISHED['probe'][setting][kind]}/32" for kind in kinds),
+        ]
+        for setting, counts in probe["counts"].items()
+    ]
+    columns = ["Interpreter", "Instruction", *map(str.capitalize, kinds)]
+    note = (
+        f"Exploratory: {total} exposed questions, no interval. The graph uses {probe['best']}. Its "
+        f"four owners gave {each.metrics['replay/same']} of those {total} outputs token for token."
+    )
+    return Table(
+        "probe", "The probe", [*columns, *(f"Published {k}" for k in kinds)], rows, note, 2
+    )
+
+
+def _owners(each: Assessment) -> Table:
+    parameters = each.graph.evidence(Stage.PREPARED)["parameters"]
+    usage = each.graph.evidence(Stage.FINAL).get("usage", [{}] * len(parameters))
+    rows = [
+        [
+            str(owner),
+            f"{count:,}",
+            *(f"{used[key] / 1e9:.2f}" if used else ABSENT for key in ("peak_memory", "sent")),
+        ]
+        for owner, (count, used) in enumerate(zip(parameters, usage, strict=True))
+    ]
+    rows.append(["all", f"{sum(parameters):,}", ABSENT, ABSENT])
+    note = (
+        f"Published: {PUBLISHED['stored_parameters']:,} parameters. Memory is the process's, in the "
+        "final, and leaves out a GPU's. Where the final was resumed, both cover its last attempt."
+    )
+    columns = ["Owner", "Stored parameters", "Peak memory (GB)", "Sent (GB)"]
+    return Table("owners", "The four owners", columns, rows, note)
+
+
+def _parts(each: Assessment) -> Table:
+    rows = [["expert", "facts in the trained wording", number(each.graph.facts_learned)]]
+    rows += [["parent", str(skill), number(share)] for skill, share in each.graph.skills.items()]
+    sets = each.graph.recipe.data.retained.skill_sets
+    note = f"Exact answers over every fact, and over {sets} new sets of records. No interval."
+    return Table("parts", "What each part learned", ["Part", "Task", "Accuracy"], rows, note, 2)
+
+
+def _figures(each: Assessment) -> Iterator[Figure]:
+    note = "Right answers of one graph."
+    yield Figure("answers", "Answers", note, (6.5, 1.8), partial(figures.answers, each.graph))
+    note = f"Each mark is one wording of the {[*each.graph.splits][-1]} questions."
+    draw = partial(figures.wordings, each.graph)
+    yield Figure("wordings", "Accuracy by wording", note, (6.5, 2.4), draw)

@@ -1,0 +1,111 @@
+"""Reading a user's table of facts: a row for each entity, its name first, then its fields."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from common.errors import UsageError
+from peer_experts.directory import folded
+
+SEPARATORS = ",;\t|"
+MAX_BYTES, MAX_FACTS, MAX_FIELDS, MAX_CELL = 16 << 20, 20_000, 64, 200
+
+
+class _Line(NamedTuple):
+    number: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[int]:
+        return [column for column, cell in enumerate(self.cells) if cell]
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Names are the index, and a cell with no value is empty. Repeated rows are merged."""
+    if path.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        facts = _facts(max((_lines(text, each) for each in SEPARATORS), key=_regularity))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except (ValueError, csv.Error) as error:
+        raise UsageError(f"{path}: {error}.") from None
+    if not 0 < (count := int((facts != "").to_numpy().sum())) <= MAX_FACTS:
+        raise UsageError(f"{path} has {count:,} facts, and needs 1 to {MAX_FACTS:,}.")
+    return facts
+
+
+def _lines(text: str, separator: str) -> list[_Line]:
+    """Those that hold anything."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lines, number = [], 1
+    for cells in reader:
+        lines.append(_Line(number, [" ".join(cell.split()) for cell in cells]))
+        number = reader.line_num + 1
+    return [line for line in lines if line.filled]
+
+
+def _regularity(lines: Sequence[_Line]) -> tuple[int, int]:
+    """The right separator splits the most lines, and splits them most alike."""
+    widths = Counter(len(line.cells) for line in lines if len(line.cells) > 1)
+    return widths.total(), max(widths.values(), default=0)
+
+
+def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
+    header, *rows = _from_header(lines)
+    first = min(line.filled[0] for line in (header, *rows))
+    fields = {column: header.cells[column] for column in header.filled if column > first}
+    for key, count in Counter(map(folded, fields.values())).items():
+        if count > 1:
+            raise ValueError(f"line {header.number} has the heading '{key}' twice")
+    if len(fields) > MAX_FIELDS:
+        raise ValueError(f"it has {len(fields)} fields; the limit is {MAX_FIELDS}")
+
+    names: dict[str, str] = {}
+    values: dict[str, dict[str, tuple[str, int]]] = {}  # with the line that gave each
+    for line in rows:
+        if line.cells == header.cells:
+            continue
+        _check_row(line, first, fields, header)
+        name = names.setdefault(folded(line.cells[first]), line.cells[first])
+        for column in line.filled[1:]:
+            field, value = fields[column], line.cells[column]
+            earlier, where = values.setdefault(name, {}).setdefault(field, (value, line.number))
+            if folded(earlier) != folded(value):
+                raise ValueError(
+                    f"line {line.number} gives {name} the {field} '{value}', but line {where} gives "
+                    f"'{earlier}'. Keep one of them"
+                )
+    table = [[own.get(field, [""])[0] for field in fields.values()] for own in values.values()]
+    return pd.DataFrame(table, index=[*values], columns=[*fields.values()])
+
+
+def _from_header(lines: Sequence[_Line]) -> Sequence[_Line]:
+    """A line above the header holds only a first cell, or has fewer cells than any below it."""
+    for index, line in enumerate(lines):
+        below = lines[index + 1 : index + 4]
+        narrow = len(below) > 1 and len(line.cells) <= min(other.filled[-1] for other in below)
+        alone = len(line.filled) == 1 and all(line.filled[0] <= each.filled[0] for each in below)
+        # A header that lacks a heading is narrow too, but by less than a title is.
+        if not (alone or (narrow and len(line.cells) + 1 < len(below[0].cells))):
+            return lines[index:]
+    raise ValueError("it needs a header, and a column of names with fields beside it")
+
+
+def _check_row(line: _Line, first: int, fields: dict[int, str], header: _Line) -> None:
+    if line.filled[0] != first:
+        raise ValueError(f"line {line.number} has values but no name")
+    for column in line.filled:
+        if column != first and column not in fields:
+            raise ValueError(
+                f"line {line.number} has a value in column {column + 1}, which has no heading in "
+                f"line {header.number}. Quote a value that holds the separator"
+            )
+        if len(line.cells[column]) > MAX_CELL:
+            raise ValueError(f"line {line.number} has a cell of more than {MAX_CELL} characters")
