@@ -6,7 +6,7 @@ import importlib
 import json
 from pathlib import Path
 
-GROUPS = ("opm_step", "placebo_grid", "owner_field_grid")
+GROUPS = ("opm_step", "placebo_grid", "owner_field_grid", "experts_answer")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The 21 published forks of `owner_field/paper`, on development owners. Not the Foundation."""
+"""The 42 forks of `owner_field/paper`, on development owners. Not their Foundations."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,6 @@ from benchmarks.timing import Result
 
 
 def measure() -> Iterator[Result]:
-    grid = ("experiment=owner_field/paper", "data.seed=1", "foundation=narrow")
+    grid = ("experiment=owner_field/paper", "data.seed=1")
     parents = (*grid, "condition=symbolic", "coverage=1", "seed=0", "trainer.max_steps=1")
     yield grid_beside_plain_jobs("owner_field_grid", "benchmarks.plain_owner_field", grid, parents)

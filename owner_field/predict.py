@@ -4,7 +4,6 @@ import pandas as pd
 
 from common.settings import Recipe
 from common.store.data import Dataset
-from owner_field.inspection import inspect
 from owner_field.model import ByteDecoder
 from owner_field.scoring import asked
 
@@ -17,6 +16,8 @@ def predict(recipe: Recipe, data: Dataset, model: ByteDecoder) -> pd.DataFrame:
     )
     if "inspected" not in data.manifest["splits"]:
         return rows
+    from owner_field.inspection import inspect  # spares other forks the import of scikit-learn
+
     found = inspect(model, data.read("inspected"), data.read("acquisition"))
     numbers = dict.fromkeys(found.select_dtypes("floating"), 0.0)  # in the other splits' rows
     return pd.concat([rows.assign(**numbers), found.assign(split="inspected")], ignore_index=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from common.models.text import span_of
@@ -39,7 +40,8 @@ def train(
     model.load_state_dict(parent)
     scoring = ScoreAt(data, [*recipe.score_at, last], model)
     choose_what_trains(model, recipe.fork, recipe.seed)
-    return Fit(model, fit.rows, fit.sampler, [scoring, Integrity(parent)])
+    numbered = {**fit.rows, "number": torch.arange(len(table))}  # few examples, so draws repeat
+    return Fit(model, numbered, fit.sampler, [scoring, Integrity(parent)])
 
 
 def balanced_fit(

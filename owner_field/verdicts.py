@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.reporting.findings import Outcome, Verdict
 from common.reporting.formats import interval
-from common.stats.paired import paired_t
+from common.stats.paired import mean_interval
 from owner_field.plan import Diagnosis, Plan, Repair, Reproduction
 from owner_field.scores import Result, ScoredFork
 
@@ -32,14 +32,12 @@ def effect(treated: Forks, baseline: Forks, plan: Plan) -> Effect | None:
     if not seeds:
         return None
     gains = pd.DataFrame([treated[seed].final - baseline[seed].final for seed in seeds])
-    mean, t = float(gains["hidden"].mean()), paired_t(gains["hidden"], plan.level)
     acquired = all(
         side[s].result is not Result.NOT_ACQUIRED for side in (treated, baseline) for s in seeds
     )
     return Effect(
-        mean,
-        t.low if t else mean,
-        t.high if t else mean,
+        float(gains["hidden"].mean()),
+        *mean_interval(gains["hidden"], plan.level),
         float(gains["retention"].mean()),
         informative=acquired and len(seeds) >= plan.min_seeds,
     )

@@ -27,7 +27,7 @@ ROUTES = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    return exit_status(lambda: (EXTRA.check(), options.action(options)))
+    return exit_status(EXTRA.check) or exit_status(lambda: options.action(options))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -40,7 +40,8 @@ class FrozenStates:
 
 @torch.no_grad()
 def _computed(parent: Part, documents: Sequence[Document]) -> dict[str, Tensor]:
-    states, rows, size = [], {}, 0
+    states, size = [], 0
+    rows: dict[int, np.ndarray] = {}
     for numbers in batches([document.inputs for document in documents], NODES, NODES):
         layout = Layout([documents[number] for number in numbers])
         states.append(parent(parent.embed(layout.tokens), layout.growth, trunk=True).cpu())

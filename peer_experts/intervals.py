@@ -13,7 +13,7 @@ CHUNK = 2_000  # draws at once
 def interval_over(
     values: pd.Series, rows: pd.DataFrame, units: tuple[str, ...], plan: Plan
 ) -> tuple[float, float]:
-    """Each of `units`, `name` or `wording` or both, is drawn on its own, and brings all its rows."""
+    """`units` is `name`, `wording` or both. Each is drawn on its own, and brings all its rows."""
     groups = values.astype(float).groupby([rows["name"], rows["wording"]])
     sums, counts = (own.unstack(fill_value=0).to_numpy() for own in (groups.sum(), groups.size()))
     rng, means = stream(plan.bootstrap_seed, *units), []

@@ -26,7 +26,8 @@ NARRATIVES = (
     ),
     (
         "Who is {name} in the {directory} directory?",
-        "{name} is the {profession} who plays the {instrument}, enjoys {hobby} and lives in {city}.",
+        "{name} is the {profession} who plays the {instrument}, enjoys {hobby} and lives in "
+        "{city}.",
     ),
     (
         "Summarise the {directory} directory entry of {name}.",

@@ -32,11 +32,11 @@ def report(findings: PeerFindings) -> Document:
             shown.append(replace(figure, name=figure.name + suffix, title=figure.title + title))
     recipe = findings.assessments[0].graph.recipe
     remarks = [
-        f"The interpreter is {recipe.graph.interpreter}. The parent is {recipe.tuning.model} with an "
-        f"update of rank {recipe.tuning.rank}, after {recipe.tuning.trainer.max_steps} updates of "
-        f"{recipe.tuning.trainer.batch_size} documents; the original tuned all weights for about 600. "
-        f"The expert had {recipe.trainer.max_steps:,} updates of {recipe.trainer.batch_size} "
-        "documents.",
+        f"The interpreter is {recipe.graph.interpreter}. The parent is {recipe.tuning.model} with "
+        f"an update of rank {recipe.tuning.rank}, after {recipe.tuning.trainer.max_steps} updates "
+        f"of {recipe.tuning.trainer.batch_size} documents; the original tuned all weights for "
+        f"about 600. The expert had {recipe.trainer.max_steps:,} updates of "
+        f"{recipe.trainer.batch_size} documents.",
         f"Published figures are from {PUBLISHED['source']}, with its own prompts and wordings.",
     ]
     return Document("A learned expert behind a preserved interpreter", tables, shown, remarks)
@@ -83,8 +83,8 @@ def _accuracy(each: Assessment, plan: Plan) -> Table:
     ]
     columns = ["Questions", "People", "Wordings", "Accuracy", *(f"Over {unit}" for unit in UNITS)]
     note = (
-        f"{plan.level:.0%} percentile intervals from {plan.draws:,} draws of the unit named. The gain "
-        "over the parent is drawn over people. Few wordings give too narrow an interval."
+        f"{plan.level:.0%} percentile intervals from {plan.draws:,} draws of the unit named. The "
+        "gain over the parent is drawn over people. Few wordings give too narrow an interval."
     )
     return Table("accuracy", "Accuracy with the interpreter", [*columns, "Gain"], rows, note)
 
@@ -157,8 +157,9 @@ def _owners(each: Assessment) -> Table:
     ]
     rows.append(["all", f"{sum(parameters):,}", ABSENT, ABSENT])
     note = (
-        f"Published: {PUBLISHED['stored_parameters']:,} parameters. Memory is the process's, in the "
-        "final, and leaves out a GPU's. Where the final was resumed, both cover its last attempt."
+        f"Published: {PUBLISHED['stored_parameters']:,} parameters. Memory is the process's, in "
+        "the final, and leaves out a GPU's. Where the final was resumed, both cover its last "
+        "attempt."
     )
     columns = ["Owner", "Stored parameters", "Peak memory (GB)", "Sent (GB)"]
     return Table("owners", "The four owners", columns, rows, note)

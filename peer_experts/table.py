@@ -79,8 +79,8 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
             earlier, where = values.setdefault(name, {}).setdefault(field, (value, line.number))
             if folded(earlier) != folded(value):
                 raise ValueError(
-                    f"line {line.number} gives {name} the {field} '{value}', but line {where} gives "
-                    f"'{earlier}'. Keep one of them"
+                    f"line {line.number} gives {name} the {field} '{value}', but line {where} "
+                    f"gives '{earlier}'. Keep one of them"
                 )
     table = [[own.get(field, [""])[0] for field in fields.values()] for own in values.values()]
     return pd.DataFrame(table, index=[*values], columns=[*fields.values()])

@@ -53,7 +53,7 @@ class Course:
 
 
 def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Directory:
-    """An interrupted course resumes. A graph already in `folder` stays until the new one is whole."""
+    """It resumes if interrupted. A graph already in `folder` stays until the new one is whole."""
     models = {name: Pretrained(name) for name in (course.interpreter, course.parent)}
     interpreter, parent = models[course.interpreter], models[course.parent]
     rows = question_rows(course.name, course.facts, forms=1)

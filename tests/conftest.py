@@ -18,6 +18,13 @@ def lab(tmp_path):
     return Lab(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    from tests.tiny_llama import write_llama
+
+    return write_llama(tmp_path_factory.mktemp("llama"), seed=0, layers=8)
+
+
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     lab = ToyLab(tmp_path, monkeypatch)

@@ -1,6 +1,10 @@
-"""The meta device as a stand-in for a GPU: it holds no values, and refuses tensors on the CPU."""
+"""A GPU, or the meta device in its place: that holds no values, and refuses tensors on the CPU."""
 
+import pytest
 import torch
+
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda:0", marks=NEEDS_GPU)]
 
 
 def loss_on_meta(fit):

@@ -35,6 +35,25 @@ TINY_OWNER_FIELD = (
 )
 
 
+def tiny_experts(model):
+    return (
+        f"graph.interpreter={model}",
+        f"parent.model={model}",
+        "parent.trainer.max_steps=2",
+        "practice={skill_sets:4,conversations:4}",
+        "expert.replayed={skill_sets:2,conversations:2}",
+        "directory.people=4",
+        "trainer.max_steps=3",
+        "trainer.precision=32",
+        "data.probe_people=1",
+        "data.development.people=1",
+        "data.final.people=2",
+        "data.retained={skill_sets:1,conversations:3}",
+        "launch.threads=1",
+        "plan.draws=200",
+    )
+
+
 @dataclass
 class Outcome:
     status: int

@@ -9,7 +9,7 @@ import pytest
 
 from common.cli import CONFIGS
 from common.experiment.library import experiment
-from tests.lab import TINY_OPM, TINY_OWNER_FIELD
+from tests.lab import TINY_OPM, TINY_OWNER_FIELD, tiny_experts
 
 CHECKOUT = CONFIGS.parent
 EXPERIMENTS = sorted(f"{p.parent.name}/{p.stem}" for p in CONFIGS.glob("experiment/*/*.yaml"))
@@ -20,15 +20,19 @@ TINY = {
 }
 SMALLER = {
     "transfer_placebo/transfer": ["data.lessons=5"],
+    "peer_experts/quick": ["graph.probed=[parent/once]"],
+    "peer_experts/paper": ["graph.probed=[original/once]"],
+    "peer_experts/improved": ["data.development.unknown=1"],
     "owner_field/repair": ["data.hard=3"],
     "owner_field/diagnosis": ["data.inspected=32"],
 }
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, name):
+def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, name):
     declared = experiment(f"experiment={name}")
-    tiny = (*TINY[declared.study.name], *SMALLER.get(name, ()))
+    by_study = TINY | {"peer_experts": tiny_experts(llama)}
+    tiny = (*by_study[declared.study.name], *SMALLER.get(name, ()))
     report = lab.train(f"experiment={name}", "seed=0", "data.seed=1", *tiny)
     assert report["verdicts"] == dict.fromkeys(declared.study.claims, "not_evaluable")
     assert not report["confirmatory"]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.reporting.findings import Outcome
 from common.reporting.formats import interval, p_value
-from common.stats.paired import PairedT, equivalence_p, paired_t
+from common.stats.paired import PairedT, equivalence_p, mean_interval, paired_t
 from common.stats.sign import sign_test
 from transfer_placebo.plan import Plan
 
@@ -56,14 +56,13 @@ class Comparison:
             f": p = {p_value(float(self.p))}; mean difference {self.differences.mean():+.4f}"
             + (f" {interval(t.low, t.high)}" if t else "")
         )
-        # Where all worlds differ by the same amount, the interval is that one point.
-        mean = self.differences.mean()
+        high = mean_interval(self.differences, 1 - plan.alpha)[1]
         equivalent = (
-            abs(mean) < plan.equivalence if equivalence is None else equivalence <= plan.alpha
+            abs(high) < plan.equivalence if equivalence is None else equivalence <= plan.alpha
         )
         found += f", equivalent to none within ±{plan.equivalence}." if equivalent else "."
         if self.p <= plan.alpha:
             return Outcome.SUPPORTED, found + excluded
-        if equivalent or (t.high if t else mean) < 0:
+        if equivalent or high < 0:
             return Outcome.NOT_SUPPORTED, found + excluded
         return Outcome.INCONCLUSIVE, found + excluded

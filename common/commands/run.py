@@ -14,7 +14,8 @@ from common.commands.status import failure_lines
 from common.errors import WithheldError
 from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.study import load, targets_in
-from common.launch.schedule import Missing, missing_cells, run_to_end, submit_all
+from common.launch.devices import Capacity
+from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.stock import StockLauncher
 from common.settings import checked
 from common.store.code import check_defined
@@ -24,30 +25,45 @@ from common.store.data import ensure_dataset
 def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
     refuse_several_as_json(request, experiments)
-    launcher = _launcher(request)
-    capacity = launcher.capacity(experiments[0].options.launch.cores)
+    launcher, threads = _launcher(request), experiments[0].options.launch.cores
+    capacity = launcher.capacity(threads)
     missing = missing_cells(experiments)
     for target in {target for _, cell in missing for target in targets_in(cell.config)}:
         check_defined(target)
     for experiment, _ in missing:
         experiment.study.check_installed()
     _announce(experiments, missing)
-    _generate(experiments)
-    if missing and not launcher.waits:
-        from common.launch.slurm import queued
-
-        waiting = queued([cell for _, cell in missing])
-        if waiting:
-            print(f"{len(waiting)} cells are in Slurm's queue already.", file=sys.stderr)
-        submit_all(missing, launcher, capacity, waiting)
-        print(f"Follow them with: {request.command.retyped('status')}", file=sys.stderr)
-        print(f"When all are done: {request.command.retyped('report')}", file=sys.stderr)
+    if not missing:
+        _generate(experiments)
+    elif not launcher.waits:
+        _generate(experiments)
+        _submit(request, missing, launcher, capacity)
         return
-    if missing and (failures := run_to_end(missing, launcher, capacity)):
-        failed = [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]
-        lines = failure_lines(failed, request.command)
-        raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
+    else:
+        first = min(cell.phase for _, cell in missing)
+        with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
+            _generate(experiments)
+            _load_reporting(experiments)
+            failures = run_to_end(missing, running, capacity)
+        if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
+            lines = failure_lines(failed, request.command)
+            raise WithheldError(
+                "\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines])
+            )
     report_each(request, experiments)
+
+
+def _submit(
+    request: Request, missing: Missing, launcher: QueueLauncher, capacity: Capacity
+) -> None:
+    from common.launch.slurm import queued
+
+    waiting = queued([cell for _, cell in missing])
+    if waiting:
+        print(f"{len(waiting)} cells are in Slurm's queue already.", file=sys.stderr)
+    submit_all(missing, launcher, capacity, waiting)
+    print(f"Follow them with: {request.command.retyped('status')}", file=sys.stderr)
+    print(f"When all are done: {request.command.retyped('report')}", file=sys.stderr)
 
 
 def _launcher(request: Request) -> Any:
@@ -78,6 +94,12 @@ def _generate(experiments: Sequence[Experiment]) -> None:
         }
         for folder, settings in needed.items():
             ensure_dataset(folder, settings.plain(), functools.partial(_data, experiment, settings))
+
+
+def _load_reporting(experiments: Sequence[Experiment]) -> None:
+    """While the workers start, rather than when all of them have finished."""
+    for experiment in experiments:
+        experiment.study.analyse.load(), experiment.study.report.load(), experiment.declared
 
 
 def _data(experiment: Experiment, settings: object) -> Any:

@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 from filelock import BaseFileLock
 from pydantic import Field
@@ -39,28 +39,38 @@ class NodeLauncher(Settings):
     def capacity(self, threads: int) -> Capacity:
         return capacity_of(self.slots(threads))
 
-    def launch(self, jobs: Sequence[Job]) -> Failures:
-        options = jobs[0].options
-        workers = [_Worker(slot) for slot in self.slots(options.launch.cores)]
-        waiting = deque(jobs)
-        failures: Failures = {}
-        retried: set[Job] = set()
+    @contextmanager
+    def started(self, threads: int, cells: int) -> Iterator["_Workers"]:
+        """Workers for the first `cells` import torch while the caller generates their data."""
+        workers = [_Worker(slot, threads) for slot in self.slots(threads)]
         try:
-            while waiting or any(worker.job for worker in workers):
-                for worker in workers:
-                    if waiting and not worker.job and worker.lease(Path(options.root)):
-                        worker.give(waiting.popleft())
-                for worker in _answered(workers):
-                    job, reply = worker.take()
-                    if isinstance(reply, dict):
-                        failures |= reply
-                    else:
-                        waiting.extendleft(_after_death(job, reply, failures, retried))
+            for worker in workers[:cells]:
+                worker.start()
+            yield _Workers(workers)
         finally:
             for worker in workers:
                 worker.dismiss()
             for worker in workers:
                 worker.wait()
+
+
+class _Workers(NamedTuple):
+    workers: Sequence["_Worker"]
+
+    def launch(self, jobs: Sequence[Job]) -> Failures:
+        root, waiting = Path(jobs[0].options.root), deque(jobs)
+        failures: Failures = {}
+        retried: set[Job] = set()
+        while waiting or any(worker.job for worker in self.workers):
+            for worker in self.workers:
+                if waiting and not worker.job and worker.lease(root):
+                    worker.give(waiting.popleft())
+            for worker in _answered(self.workers):
+                job, reply = worker.take()
+                if isinstance(reply, dict):
+                    failures |= reply
+                else:
+                    waiting.extendleft(_after_death(job, reply, failures, retried))
         return failures
 
 
@@ -86,10 +96,10 @@ def _answered(workers: Sequence["_Worker"]) -> list["_Worker"]:
 
 
 class _Worker:
-    """The launcher's end of a worker. The process starts with its first job and serves many."""
+    """The launcher's end of a worker. Its process serves many jobs."""
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot = slot
+    def __init__(self, slot: Slot, threads: int) -> None:
+        self.slot, self.threads = slot, threads
         self.job: Job | None = None
         self.lock: BaseFileLock | None = None
         self.process: subprocess.Popen[bytes] | None = None
@@ -102,7 +112,7 @@ class _Worker:
         path = job.write()
         if self.process and self.process.poll() is not None:
             self.wait()
-        process = self.process or self._start(job.options.launch.cores)
+        process = self.process or self.start()
         assert process.stdin is not None
         self.job = job
         with suppress(BrokenPipeError):  # `take` reports the death
@@ -146,7 +156,7 @@ class _Worker:
             self.lock.release()
             self.lock = None
 
-    def _start(self, threads: int) -> subprocess.Popen[bytes]:
+    def start(self) -> subprocess.Popen[bytes]:
         reading, writing = os.pipe()
         self.replies = open(reading)  # noqa: SIM115
         pools = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -160,7 +170,7 @@ class _Worker:
                 stdout=2,  # standard output is kept for the report
                 pass_fds=[writing],
                 env=os.environ
-                | dict.fromkeys(pools, str(threads))
+                | dict.fromkeys(pools, str(self.threads))
                 | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         finally:

@@ -5,6 +5,7 @@ launcher has finished or died, and it stops as it would on SIGTERM.
 """
 
 import faulthandler
+import gc
 import json
 import os
 import queue
@@ -25,8 +26,11 @@ def main(device: str, reply_fd: str) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=listen, daemon=True).start()
+    gc.disable()  # imports make a million objects that never die, so no collection need visit them
     from common.launch.worker import run_job
 
+    gc.freeze()
+    gc.enable()
     with open(int(reply_fd), "w", buffering=1) as replies:
         os.set_inheritable(replies.fileno(), False)
         while True:

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import JobStatus
@@ -23,6 +24,9 @@ class StockLauncher:
 
     def capacity(self, threads: int) -> Capacity:
         return capacity_of(find_slots("auto", threads=threads))
+
+    def started(self, threads: int, cells: int) -> AbstractContextManager[Self]:
+        return nullcontext(self)
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
         overrides = [

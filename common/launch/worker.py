@@ -106,7 +106,8 @@ class _Worker:
 
     def _train(self, job: Job, start: int) -> None:
         compiled = job.options.launch.compile and self.can_compile
-        torch.compiler.reset()  # after eight shapes it would stop compiling
+        if compiled:
+            torch.compiler.reset()  # after eight shapes it would stop compiling
         setting = {
             "device": torch.cuda.get_device_name(self.device)
             if self.device.type == "cuda"

@@ -45,8 +45,11 @@ class Block(nn.Module):
         q, k, v = qkv.chunk(3, dim=2)
         return self._finish(x, self.attend(q, k, v, bias))
 
+    def by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in (q, k, v))
+        q, k, v = map(self.by_head, (q, k, v))
         return (self._attention(q @ k.mT, bias) @ v).transpose(1, 2).flatten(2)
 
     def one_position(self, x: Tensor, position: int, bias: Tensor) -> Tensor:

@@ -2,12 +2,14 @@
 
 A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer.
 Its rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
+If it also holds each row's `number`, a row that was drawn twice runs once, where shapes may vary.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
@@ -15,7 +17,7 @@ from torch import Tensor, nn
 from common.models.block import Block, barred
 from common.models.copy_head import CopyHead
 from common.models.initialisation import initialise
-from common.models.linear import Linear, linear
+from common.models.linear import Linear, is_eager_on_cpu, linear
 from common.training.fit import Batch
 
 
@@ -72,8 +74,14 @@ class CausalBlock(Block):
         if not wanted:
             return x[:, last], memory
         k, v = memory.chunk(2, dim=2)
-        mixed = self.attend(q, k, v, _future(wanted, memory.shape[1], x.device))
+        attend = self._fused if past is not None and is_eager_on_cpu(x) else self.attend
+        mixed = attend(q, k, v, _future(wanted, memory.shape[1], x.device))
         return self._finish(x[:, last], mixed), memory
+
+    def _fused(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+        """`attend` in one kernel, which pays over the many keys of a continued text."""
+        q, k, v = map(self.by_head, (q, k, v))
+        return nn.functional.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2)
 
 
 class Decoder(LightningModule):
@@ -146,15 +154,21 @@ class Decoder(LightningModule):
     def training_step(self, batch: Batch) -> Tensor:
         """The mean, over the batch's examples, of each one's mean loss on its answer."""
         sizes = [span.size for span in self.spans]
-        groups = zip(
-            self.spans, batch["tokens"].split(sizes), batch["scored"].split(sizes), strict=True
-        )
+        parts = {key: rows.split(sizes) for key, rows in batch.items()}
         losses = []
-        for span, tokens, scored in groups:
-            answer = slice(span.answer, span.length)
-            right = self.answer_scores(tokens, span).gather(2, tokens[:, answer, None])[..., 0]
-            losses.append(-(right * scored[:, answer]).sum(1) / scored.sum(1))
+        for index, span in enumerate(self.spans):
+            tokens, scored = parts["tokens"][index], parts["scored"][index]
+            if "number" in batch and is_eager_on_cpu(tokens):
+                _, first, again = np.unique(parts["number"][index], True, True)
+                losses.append(self._losses(tokens[first], scored[first], span)[again])
+            else:
+                losses.append(self._losses(tokens, scored, span))
         return (torch.cat(losses) * batch["weight"]).sum() / batch["weight"].sum()
+
+    def _losses(self, tokens: Tensor, scored: Tensor, span: Span) -> Tensor:
+        answer = slice(span.answer, span.length)
+        right = self.answer_scores(tokens, span).gather(2, tokens[:, answer, None])[..., 0]
+        return -(right * scored[:, answer]).sum(1) / scored.sum(1)
 
     @torch.no_grad()
     def generate(self, prompts: Tensor, length: int, stop: int = -1) -> Tensor:

@@ -36,17 +36,22 @@ class _OneDnnLinear(torch.autograd.Function):
         return _product(dy, weight.T) if for_x else None, d_weight, dy.sum(0) if for_bias else None
 
 
+def is_eager_on_cpu(x: Tensor) -> bool:
+    """Neither compiled nor stacked with other members, so any kernel and any shape will do."""
+    if torch.compiler.is_compiling():
+        return False
+    return x.is_cpu and not torch._C._are_functorch_transforms_active()
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     # Always a plain matrix: in a pack, anything else can make a copy of the weights for each row.
     rows = x.reshape(-1, x.shape[-1])
     if (
-        not torch.compiler.is_compiling()
+        is_eager_on_cpu(x)
         and _AVAILABLE
-        and x.is_cpu
         and x.dtype == torch.float32
         and x.numel() * len(weight) >= WORTHWHILE
         and not torch.is_autocast_enabled("cpu")
-        and not torch._C._are_functorch_transforms_active()
     ):
         y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)  # type: ignore[no-untyped-call]
     else:

@@ -29,6 +29,12 @@ def paired_t(differences: ArrayLike, level: float) -> PairedT | None:
     return PairedT(float(low), float(high), float(test.pvalue))
 
 
+def mean_interval(differences: ArrayLike, level: float) -> tuple[float, float]:
+    """The t interval. Where all units differ by the same amount, it is that one point."""
+    t, mean = paired_t(differences, level), float(np.mean(np.asarray(differences)))
+    return (t.low, t.high) if t else (mean, mean)
+
+
 def equivalence_p(differences: ArrayLike, margin: float) -> float | None:
     """Two one-sided t tests that the mean lies within ±`margin`. None where there is no spread."""
     values = np.asarray(differences, dtype=np.float64)

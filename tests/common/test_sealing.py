@@ -85,3 +85,14 @@ def test_a_report_says_when_its_labels_were_first_opened_for_other_code(toy):
     assert "other code" not in toy.train()["standing"]
     toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
     assert "for runs of other code" in toy.train()["standing"]
+
+
+def test_where_a_study_allows_one_try_other_code_never_replaces_the_first_report(toy):
+    toy.edit("conf/experiment/toy/circle.yaml", "  claims:", "  one_try: true\n  claims:")
+    first = toy.train()
+    assert toy.json("report")["confirmatory"]
+    toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
+    second = toy.train()
+    assert "a second try" in second["standing"]
+    assert not second["confirmatory"]
+    assert second["dir"] != first["dir"]

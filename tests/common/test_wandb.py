@@ -148,7 +148,12 @@ def test_saving_the_dashboard_again_updates_the_same_views(lab, monkeypatch):
     assert (
         lab.json(*line)
         == lab.json(*line)
-        == {"opm": "view-0", "owner_field": "view-1", "transfer_placebo": "view-2"}
+        == {
+            "opm": "view-0",
+            "owner_field": "view-1",
+            "peer_experts": "view-2",
+            "transfer_placebo": "view-3",
+        }
     )
 
 

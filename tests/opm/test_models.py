@@ -16,12 +16,11 @@ from common.training.pack import Pack, learning_rate
 from opm.inputs import encode, logits_of
 from opm.task import CELLS
 from opm.train import architecture, balanced_batches, train
-from tests.devices import loss_on_meta
+from tests.devices import NEEDS_GPU, loss_on_meta
 from tests.opm.conftest import recipe_of
 
 CONDITIONS = ["opm_shared", "domain_generalist", "proc_untied", "proc_clone"]
 CPU = torch.device("cpu")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 def trained(recipes, data, folder, device=CPU):
@@ -87,7 +86,7 @@ def test_training_matches_a_plain_loop_with_torchs_adamw_and_clipping(data, tmp_
     torch.testing.assert_close(logits_of(ours, fit.rows), plain(rows), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("device", [CPU, pytest.param(torch.device("cuda:0"), marks=needs_gpu)])
+@pytest.mark.parametrize("device", [CPU, pytest.param(torch.device("cuda:0"), marks=NEEDS_GPU)])
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_a_member_of_a_pack_matches_itself_alone_with_dropout(data, tmp_path, condition, device):
     settings = (

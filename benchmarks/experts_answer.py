@@ -1,0 +1,64 @@
+"""64 exposed questions through the four owners of a graph of the published size.
+
+Time does not depend on what the weights have learned, so the parent and the expert are untrained.
+Neither side's time includes loading.
+"""
+
+import functools
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from benchmarks.plain_experts import PlainGraph
+from benchmarks.timing import Result, seconds
+from common.experiment.library import experiment
+from common.launch.process import reset
+from peer_experts.directory import Directory
+from peer_experts.graph import Weights, write_graph
+from peer_experts.owners import Owners
+from peer_experts.part import EXPERT_LAYERS, layer_of
+from peer_experts.people import FIELDS
+from peer_experts.pretrained import Pretrained
+from peer_experts.questions import question_splits
+from peer_experts.recipe import GraphRecipe
+
+ANSWER_TOKENS = 9  # as long as a trained expert's answer
+BATCH = 16  # the baseline's
+SAMPLED = 32  # the one-at-a-time baseline runs one question in so many, and is scaled up
+
+
+def measure() -> Iterator[Result]:
+    paper = experiment("experiment=peer_experts/paper", "data.seed=1", "data.development.people=8")
+    recipe, threads = paper.cells[-1].recipe, paper.options.launch.cores
+    assert isinstance(recipe, GraphRecipe)
+    reset(threads, torch.device("cpu"))
+    questions = question_splits(recipe.dataset())["development"]["question"].tolist()
+    directory = Directory(
+        name=recipe.directory.name,
+        fields=FIELDS,
+        reading=recipe.graph.reading,
+        setting="original/repeated",
+        answer_tokens=ANSWER_TOKENS,
+    )
+    weights = _untrained(Pretrained(recipe.graph.interpreter))
+    with tempfile.TemporaryDirectory() as folder:
+        write_graph(Path(folder), weights, directory, {})
+        with Owners(Path(folder), threads=threads) as owners:
+            ours = seconds(lambda: owners.answer(questions))
+    plain = PlainGraph(weights, directory)
+    alone = seconds(functools.partial(plain.answer, questions[::SAMPLED], 1, cache=False))
+    yield Result("experts_answer", ours, alone * SAMPLED)
+    batched = seconds(functools.partial(plain.answer, questions, BATCH, cache=True))
+    yield Result("experts_answer_batched", ours, batched)
+
+
+def _untrained(model: Pretrained) -> Weights:
+    has_bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    dtype, first = (
+        torch.bfloat16 if has_bf16 else torch.float32,
+        model.config.num_hidden_layers - EXPERT_LAYERS,
+    )
+    last = {name: t for name, t in model.tensors(dtype).items() if (layer_of(name) or 0) >= first}
+    return Weights.of(model, model, {}, last, dtype, one_base=False)

@@ -1,0 +1,126 @@
+import json
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common.errors import UsageError
+from peer_experts import decoding
+from peer_experts.answer import NOT_LEARNED, NOT_LISTED
+from peer_experts.answering import Answerer
+from peer_experts.grammar import GuidedWriter, spans
+from peer_experts.interpretation import conversation
+from peer_experts.people import VALUES
+from peer_experts.share import Route
+from tests.peer_experts.conftest import QUESTIONS, recipe_of
+
+RIGHT = '{"name": "Orla Pellam", "field": "city"}'
+TRAINED = "Larkspur directory. What is the city of Orla Pellam?"
+
+
+@pytest.fixture
+def answer(weights, directory, monkeypatch):
+    """With an interpreter that says what it is told to, and the real expert and parent."""
+    write = decoding.write
+
+    def ask(question, output, **changes):
+        def scripted(network, route, writers):
+            for writer in writers if route is Route.INTERPRETER else ():
+                writer.written = weights.chats["interpreter"].encode([output])[0]
+            write(network, route, [] if route is Route.INTERPRETER else writers)
+
+        monkeypatch.setattr(decoding, "write", scripted)
+        own = type(directory)(**dict(directory) | changes)
+        return Answerer(weights.unsplit("cpu"), weights.chats, own).answer([question], 2)[0]
+
+    return ask
+
+
+def test_a_valid_interpretation_rewrites_the_question(answer):
+    given = answer(QUESTIONS[0], RIGHT)
+    assert (given.route, given.asked, given.fault) == ("expert", TRAINED, "")
+
+
+@pytest.mark.parametrize(
+    ("output", "fault"),
+    [
+        ("Orla lives in Riga.", "not JSON"),
+        (RIGHT[:-1], "not JSON"),
+        (RIGHT + " Done.", "not JSON"),
+        ('[["name", "Orla Pellam"], ["field", "city"]]', "keys"),
+        ('{"name": "Orla Pellam"}', "keys"),
+        ('{"name": "Orla Pellam", "field": "city", "answer": "Riga"}', "keys"),
+        ('{"name": "Orla Pellam", "field": "hobby", "field": "city"}', "keys"),
+        ('{"name": "Orla Pellam", "field": "age"}', "field"),
+        ('{"name": "Orla Pellam", "field": ["city"]}', "field"),
+        ('{"name": "Renko Ivers", "field": "city"}', "name"),
+        ('{"name": "orla pellam", "field": "city"}', "name"),
+        ('{"name": " ", "field": "city"}', "name"),
+        ('{"name": 3, "field": "city"}', "name"),
+    ],
+)
+def test_an_invalid_interpretation_leaves_the_question_as_it_came(answer, output, fault):
+    given = answer(QUESTIONS[0], output)
+    assert (given.route, given.asked) == ("expert", QUESTIONS[0])
+    assert fault in given.fault
+
+
+def test_a_question_that_does_not_name_the_directory_runs_on_the_parent_alone(answer):
+    given = answer("Where does Orla Pellam grow larkspurs?", RIGHT)
+    assert (given.route, given.interpretation) == ("parent", "")
+
+
+@pytest.mark.parametrize("question", [" ", "x" * 4001])
+def test_an_empty_or_endless_question_is_refused(answer, question):
+    with pytest.raises(UsageError, match="1 to 4,000 characters"):
+        answer(question, RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("question", "name", "field", "outcome"),
+    [
+        ("Where does Orla Pellam live?", "Orla Pellam", "city", "city of Orla Pellam"),
+        ("What is ORLA  PELLAM's city?", "ORLA  PELLAM's", "city", "city of Orla Pellam"),
+        ("Where does Orla Pellam live?", "Orla", "city", "city of Orla Pellam"),
+        ("Where does Orla live?", "Orla", "city", "city of Orla?"),
+        ("王小明住在哪里", "王小明", "city", "city of 王小明"),
+        ("Larkspur: where does Orla Ivers live?", "Orla Ivers", "city", NOT_LISTED),
+        ("Larkspur: where does Orlando live?", "Orlando", "city", NOT_LISTED),
+        ("How old is Orla Pellam?", "Orla Pellam", "other", NOT_LISTED),
+        ("What does Orla Pellam play?", "Orla Pellam", "instrument", NOT_LISTED),
+        ("What is the hobby of Orla Pellam?", "Orla Pellam", "hobby", NOT_LEARNED),
+    ],
+)
+def test_a_guided_graph_asks_only_what_it_holds(answer, question, name, field, outcome):
+    given = answer(
+        question,
+        json.dumps({"name": name, "field": field}),
+        reading=recipe_of("improved").graph.reading,
+        roster={"Orla Pellam": ("city", "hobby"), "Orla": ("city",), "王小明": ("city",)},
+        unlearned=(("Orla Pellam", "hobby"),),
+    )
+    assert outcome in (given.asked if given.route == "expert" else given.text)
+
+
+@given(question=st.text(min_size=1, max_size=30), seed=st.integers(0, 99))
+def test_whatever_the_logits_the_grammar_gives_a_span_and_a_field(weights, question, seed):
+    chat, fields = weights.chats["parent"], ["city", "city hall", 'a "b"', "année"]
+    writer = GuidedWriter([0], chat, [*spans(question), question], fields)
+    generator = torch.Generator().manual_seed(seed)
+    while writer.choose(0, torch.randn(len(chat.tokenizer), generator=generator)):
+        pass
+    written = json.loads(chat.decode(writer.written))
+    assert written["name"] in question
+    assert written["field"] in fields
+    assert len(writer.written) <= writer.limit
+
+
+@pytest.mark.parametrize("name", ["paper", "improved"])
+def test_the_interpreters_prompt_holds_no_fact_and_can_repeat_its_instruction(name):
+    reading = recipe_of(name).graph.reading
+    once, repeated = (conversation(reading, 'Say "hi"', again) for again in (False, True))
+    assert once[-1] == ("user", r'"Say \"hi\""')
+    assert repeated[-1][1].endswith(reading.instruction)
+    words = {word.strip('".,?()') for _, text in once for word in text.split()}
+    assert words.isdisjoint(" ".join(VALUES.values()).split())
