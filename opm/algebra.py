@@ -2,6 +2,7 @@
 
 A true CHAIN reads BEFORE(a,b), then BEFORE(b,c), and asks BEFORE(a,c). Each false case is a true
 one with one change: the query's endpoint, the query's order, or one of the facts that are read.
+A case of the kind `relation` stays true here, and becomes false when its facts are written.
 """
 
 from typing import NamedTuple

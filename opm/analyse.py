@@ -1,6 +1,7 @@
-"""Accuracy by cell, the effects on withheld cells, and the decision on H1."""
+"""Accuracy by cell, the effects on withheld cells, and the plan's verdicts."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,31 +10,23 @@ import pandas as pd
 
 from common.errors import UsageError
 from common.reporting.findings import Findings, Outcome, Verdict
-from common.reporting.formats import interval
-from common.seeds import stream
-from common.stats.bootstrap import percentile_interval, two_level_draws
-from common.stats.paired import PairedT, holm, paired_t
+from common.stats.power import units_to_detect
 from common.store.finished import FinishedGrid, FinishedRun
-from opm.examples import cell_numbers
-from opm.plan import Plan
+from opm.effects import Effect, decide_control, decide_h1, effect_metrics, effects_of
+from opm.mechanism import Interventions, MechanismFindings, judge_mechanism, summarise
+from opm.plan import Help, Plan
 from opm.recipe import OpmRecipe
-from opm.task import CELLS, TEST_SPLITS
-
-ORACLE = "oracle_symbolic"
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The treatment's mean accuracy on withheld cells, less another condition's."""
-
-    by_seed: pd.Series
-    low: float
-    high: float
-    t: PairedT | None
-
-    @property
-    def mean(self) -> float:
-        return float(self.by_seed.mean())
+from opm.scores import (
+    ORACLE,
+    Runs,
+    calibration,
+    calibration_error,
+    cell_accuracies,
+    marked,
+    withheld_by_seed,
+)
+from opm.task import TEST_SPLITS
+from opm.tuning import Tuning, tune_each_condition
 
 
 @dataclass(frozen=True)
@@ -44,103 +37,92 @@ class OpmFindings(Findings):
     effects: Mapping[str, Effect]
     curves: pd.DataFrame  # a row for each condition, seed and validation
     probes: Mapping[str, Any]
+    tunings: Mapping[str, Tuning]  # by condition
+    mechanism: MechanismFindings | None
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
-    runs = _by_condition_and_seed(grid)
+    tunings = tune_each_condition(grid.runs, plan)  # before any label opens
+    runs = _by_condition_and_seed([run for tuning in tunings.values() for run in tuning.runs])
     data, recipe = grid.runs[0].data, grid.runs[0].recipe
     assert isinstance(recipe, OpmRecipe)
     examples = {split: grid.labelled(data, split) for split in TEST_SPLITS}
-    correct = {key: _correct(run, examples) for key, run in runs.items()}
-    cells = _cell_accuracies(correct, examples, recipe)
-    on_withheld = {key: by_split["recombination"] for key, by_split in correct.items()}
-    effects = _effects(cells, on_withheld, examples["recombination"], plan)
-    metrics = _accuracy_metrics(cells) | _effect_metrics(effects)
+    by_run, correct, bins = [], {}, defaultdict(list)
+    interventions: dict[int, Interventions] = {}
+    for (condition, seed), run in runs.items():
+        rows = marked(run, examples)
+        by_run.append(cell_accuracies(rows, recipe).assign(condition=condition, seed=seed))
+        correct[condition, seed] = rows["right"][rows["split"] == "recombination"].to_numpy()
+        bins[condition].append(calibration(rows))
+        if condition == plan.treatment and "without_all" in rows:
+            interventions[seed] = summarise(rows, run.evidence["evidence_probes"])
+    cells = pd.concat(by_run, ignore_index=True)
+    by_seed = withheld_by_seed(cells).drop(columns=ORACLE, errors="ignore")
+    effects = effects_of(by_seed, correct, examples["recombination"], plan)
     probes = data.manifest["evidence"]["probes"]
+
+    metrics = _accuracy_metrics(cells) | effect_metrics(effects) | _cost_metrics(runs)
     metrics |= {f"probe/{name}": p["correct"] / p["examples"] for name, p in probes.items()}
+    for condition in by_seed:
+        errors, own = calibration_error(bins[condition]), by_seed[condition].dropna()
+        metrics |= {f"calibration/{split}/{condition}": float(e) for split, e in errors.items()}
+        metrics |= {f"spread/{condition}/{k}": float(own.agg(k)) for k in ("min", "median", "max")}
     metrics["seeds"] = int(cells["seed"].nunique())
-    curves = [
-        run.history().assign(
-            condition=condition, seed=seed, selected=run.run.manifest["selected_step"]
-        )
-        for (condition, seed), run in runs.items()
-    ]
+    if (rival := effects.get(plan.rival)) and (
+        n := units_to_detect(rival.by_seed, plan.margin, plan.level)
+    ):
+        metrics["seeds_to_detect"] = n
+
     verdicts = {"h1": decide_h1(effects.get(plan.rival), metrics, plan)}
-    return OpmFindings(metrics, verdicts, plan, recipe, cells, effects, pd.concat(curves), probes)
+    verdicts |= {
+        f"beats/{c}": decide_control(c, effects.get(c), metrics, plan) for c in plan.controls
+    }
+    if plan.help:
+        verdicts |= _helped(by_seed, correct, examples["recombination"], metrics, plan, plan.help)
+    mechanism = None
+    if plan.mechanism:
+        mechanism = judge_mechanism(interventions, metrics, probes, plan, plan.mechanism)
+        metrics |= mechanism.metrics
+        verdicts |= mechanism.verdicts
+    curves = pd.concat(
+        run.history().assign(condition=name, seed=seed, selected=run.run.manifest["selected_step"])
+        for (name, seed), run in runs.items()
+    )
+    return OpmFindings(
+        metrics, verdicts, plan, recipe, cells, effects, curves, probes, tunings, mechanism
+    )
 
 
-def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -> Verdict:
-    def verdict(outcome: Outcome, reason: str) -> Verdict:
-        claim = f"{plan.treatment} beats {plan.rival} on withheld cells by more than {plan.margin}"
-        return Verdict(claim, outcome, reason)
-
-    needed = (plan.treatment, plan.rival, *plan.interpolation_peers)
-    interpolation = {name: metrics.get(f"accuracy/interpolation/{name}", np.nan) for name in needed}
-    absent = [name for name, value in interpolation.items() if np.isnan(value)]
-    if absent or effect is None:
-        return verdict(Outcome.NOT_EVALUABLE, f"It needs runs of {', '.join(absent or needed)}.")
-    if len(effect.by_seed) < plan.min_seeds:
-        count = len(effect.by_seed)
-        return verdict(Outcome.NOT_EVALUABLE, f"It needs {plan.min_seeds} seeds and has {count}.")
-
-    bounds = interval(effect.low, effect.high)
-    found = f"The effect against {plan.rival} is {effect.mean:+.4f} {bounds}"
-    if effect.high <= plan.margin:
-        return verdict(Outcome.NOT_SUPPORTED, f"{found}, at most the margin of {plan.margin}.")
-    if effect.low <= plan.margin:
-        return verdict(
-            Outcome.INCONCLUSIVE, f"{found}, which includes the margin of {plan.margin}."
-        )
-    for peer in plan.interpolation_peers:
-        shortfall = interpolation[peer] - interpolation[plan.treatment]
-        if round(shortfall, 12) > plan.interpolation_slack:
-            reason = f"{found}, but its interpolation is {shortfall:.4f} below that of {peer}."
-            return verdict(Outcome.INCONCLUSIVE, reason)
-    return verdict(Outcome.SUPPORTED, f"{found}, above the margin of {plan.margin}.")
+def _helped(
+    by_seed: pd.DataFrame,
+    correct: Mapping[tuple[str, int], np.ndarray],
+    examples: pd.DataFrame,
+    metrics: Mapping[str, float],
+    plan: Plan,
+    own: Help,
+) -> dict[str, Verdict]:
+    """H1 again, between two conditions that were given the same help; and the aim."""
+    pair = {"treatment": own.treatment, "rival": own.rival, "interpolation_peers": (own.rival,)}
+    plan = plan.model_copy(update=pair)
+    effects = effects_of(by_seed.filter([own.treatment, own.rival]), correct, examples, plan)
+    helped = decide_h1(effects.get(own.rival), metrics, plan)
+    claim = f"{own.treatment} averages at least {own.aim} on withheld cells"
+    if helped.outcome is Outcome.NOT_EVALUABLE:
+        return {"helped": helped, "aim": Verdict(claim, helped.outcome, helped.reason)}
+    scores = by_seed[own.treatment]
+    reason = f"{scores.mean():.4f}; {(scores >= own.aim).sum()} of {len(scores)} seeds reach it."
+    outcome = Outcome.SUPPORTED if scores.mean() >= own.aim else Outcome.NOT_SUPPORTED
+    return {"helped": helped, "aim": Verdict(claim, outcome, reason)}
 
 
-def _by_condition_and_seed(grid: FinishedGrid) -> dict[tuple[str, int], FinishedRun]:
-    runs = {(run.recipe.condition, run.recipe.seed): run for run in grid.runs}
-    if len(runs) < len(grid.runs) or len({run.data.fingerprint for run in grid.runs}) > 1:
+def _by_condition_and_seed(chosen: Sequence[FinishedRun]) -> Runs:
+    runs = {(run.recipe.condition, run.recipe.seed): run for run in chosen}
+    if len(runs) < len(chosen) or len({run.data.fingerprint for run in chosen}) > 1:
         raise UsageError(
             "This analysis needs one run for each condition and seed, all on the same data. "
             "Sweep any other key on the command line, which gives a report for each value."
         )
     return runs
-
-
-def _correct(run: FinishedRun, examples: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
-    predictions = run.predictions().sort_values("example")
-    return {
-        str(split): rows["prediction"].to_numpy() == examples[split]["label"].to_numpy()
-        for split, rows in predictions.groupby("split")
-    }
-
-
-def _cell_accuracies(
-    correct: Mapping[tuple[str, int], Mapping[str, np.ndarray]],
-    examples: Mapping[str, pd.DataFrame],
-    recipe: OpmRecipe,
-) -> pd.DataFrame:
-    rows = []
-    for split, table in examples.items():
-        cell = cell_numbers(table)
-        for name, size, number in zip(CELLS, np.bincount(cell), range(len(CELLS)), strict=False):
-            if size:
-                own, withheld = cell == number, name in recipe.data.withheld
-                rows += [
-                    (*key, split, name, withheld, by_split[split][own].mean())
-                    for key, by_split in correct.items()
-                ]
-    return pd.DataFrame(
-        rows, columns=["condition", "seed", "split", "cell", "withheld", "accuracy"]
-    )
-
-
-def withheld_by_seed(cells: pd.DataFrame) -> pd.DataFrame:
-    """Mean accuracy over the withheld cells: a row for each seed, a column for each condition."""
-    rows = cells[cells["split"] == "recombination"]
-    return rows.pivot_table("accuracy", "seed", "condition", sort=False)
 
 
 def _accuracy_metrics(cells: pd.DataFrame) -> dict[str, float]:
@@ -155,47 +137,12 @@ def _accuracy_metrics(cells: pd.DataFrame) -> dict[str, float]:
     return metrics
 
 
-def _effects(
-    cells: pd.DataFrame,
-    correct: Mapping[tuple[str, int], np.ndarray],
-    examples: pd.DataFrame,
-    plan: Plan,
-) -> dict[str, Effect]:
-    by_seed = withheld_by_seed(cells).drop(columns=ORACLE, errors="ignore").dropna(how="all")
-    if plan.treatment not in by_seed or len(by_seed.columns) < 2:
-        return {}
-    if by_seed.isna().any(axis=None):
-        raise UsageError("Effects are paired by seed, so each condition needs the same seeds.")
-    by_seed = by_seed.sort_index()  # the order in which seeds were typed must not matter
-    world, worlds = pd.factorize(examples["world"])
-    cell, present = pd.factorize(cell_numbers(examples))
-
-    def counts(weights: np.ndarray | None = None) -> np.ndarray:
-        flat = np.bincount(world * len(present) + cell, weights, len(worlds) * len(present))
-        return flat.reshape(len(worlds), len(present))
-
-    right = [
-        np.stack([counts(correct[c, seed]) for c in by_seed], axis=1) for seed in by_seed.index
-    ]
-    rng = stream(plan.bootstrap_seed, "bootstrap")
-    draws = pd.DataFrame(
-        two_level_draws(np.stack(right), counts(), plan.draws, rng), columns=by_seed.columns
-    )
-    effects = {}
-    for other in by_seed.columns.drop(plan.treatment):
-        differences = by_seed[plan.treatment] - by_seed[other]
-        bounds = percentile_interval((draws[plan.treatment] - draws[other]).to_numpy(), plan.level)
-        effects[other] = Effect(differences, *bounds, paired_t(differences, plan.level))
-    return effects
-
-
-def _effect_metrics(effects: Mapping[str, Effect]) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    tested = {name: effect.t.p for name, effect in effects.items() if effect.t}
-    adjusted = dict(zip(tested, holm([*tested.values()]), strict=True))
-    for name, effect in effects.items():
-        parts = {"": effect.mean, "/low": effect.low, "/high": effect.high}
-        if t := effect.t:
-            parts |= {"/t_low": t.low, "/t_high": t.high, "/p": t.p, "/p_holm": adjusted[name]}
-        metrics |= {f"delta/{name}{suffix}": value for suffix, value in parts.items()}
-    return metrics
+def _cost_metrics(runs: Runs) -> dict[str, float]:
+    """Means over seeds, where a run traced its costs."""
+    costs = {
+        key: run.evidence["costs"] | {"seconds": run.run.manifest["seconds"]}
+        for key, run in runs.items()
+        if "costs" in run.evidence
+    }
+    means = pd.DataFrame([*costs.values()], [name for name, _ in costs]).groupby(level=0).mean()
+    return {f"{k}/{name}": float(v) for name, own in means.iterrows() for k, v in own.items()}

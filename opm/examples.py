@@ -12,6 +12,7 @@ import pandas as pd
 from opm.algebra import Cases, draw_cases
 from opm.notation import QUERY_FORM, render
 from opm.task import (
+    BETWEEN_OBJECTS,
     CELLS,
     CONTAINER_IDS,
     FALSE_KINDS,
@@ -36,6 +37,7 @@ def draw_examples(
     per_label: int,
     facts: int,
     forms: Sequence[int],
+    corrupt_relations: bool,
 ) -> pd.DataFrame:
     groups = []
     for cell in cells:
@@ -44,8 +46,10 @@ def draw_examples(
         form = rng.permutation(np.resize(forms, per_label))
         for index, relation in enumerate(relations):
             own = form[index :: len(relations)]
+            extra = (Kind.RELATION,) * (corrupt_relations and relation in BETWEEN_OBJECTS)
             if len(own):
-                groups.append(_twins(rng, worlds, domain, operation, relation, own, facts))
+                kinds = (*relations[relation], *extra)
+                groups.append(_twins(rng, worlds, domain, operation, relation, kinds, own, facts))
     order = rng.permutation(2 * per_label * len(cells))
     return _table(worlds, {k: np.concatenate([g[k] for g in groups])[order] for k in groups[0]})
 
@@ -56,11 +60,12 @@ def _twins(
     domain: Domain,
     operation: Operation,
     relation: Relation,
+    kinds: Sequence[Kind],
     form: Ints,
     facts: int,
 ) -> Columns:
     """As many true examples as `form` is long, then their false twins."""
-    count, kinds = len(form), FALSE_KINDS[operation][relation]
+    count = len(form)
     counts = {Kind.TRUE: count} | {k: len(form[i :: len(kinds)]) for i, k in enumerate(kinds)}
     drawn = [draw_cases(rng, worlds, operation, relation, k, n) for k, n in counts.items()]
     cases = Cases(*map(np.concatenate, zip(*drawn, strict=True)))
@@ -73,6 +78,13 @@ def _twins(
     steps = STEPS[operation]
     evidence, fact_ids = positions[:, :2].copy(), _fact_ids(rng, worlds, cases, query_ids)
     evidence[:, steps:], fact_ids[:, 2 * steps :] = NONE, NONE
+    listed = _listed(rng, worlds, cases, positions)
+    written = SLOT_RELATION[listed]
+    if corrupted := counts.get(Kind.RELATION):  # that kind comes last
+        rows = np.arange(2 * count - corrupted, 2 * count)
+        others = [other for other in BETWEEN_OBJECTS if other is not relation]
+        place = evidence[rows, rng.integers(steps, size=corrupted)]
+        written[rows, place] = rng.choice(others, corrupted)
     return {
         "world": cases.world,
         "domain": np.full(2 * count, domain),
@@ -82,7 +94,8 @@ def _twins(
         "kind": np.repeat([[*Kind].index(kind) for kind in counts], [*counts.values()]),
         "query": cases.query,
         "query_ids": query_ids,
-        "listed": _listed(rng, worlds, cases, positions),
+        "listed": listed,
+        "written": written,
         "evidence": evidence,
         "fact_ids": fact_ids,
     }
@@ -125,7 +138,7 @@ def _table(worlds: Worlds, columns: Columns) -> pd.DataFrame:
 
     facts = {
         f"fact_{position}": render(
-            domain, form, SLOT_RELATION[slot], named(worlds.facts[world, slot])
+            domain, form, columns["written"][:, position], named(worlds.facts[world, slot])
         )
         for position, slot in enumerate(columns["listed"].T)
     }

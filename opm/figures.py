@@ -1,17 +1,22 @@
 """The figures of an OPM experiment."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from common.reporting.document import Figure
 from common.reporting.style import colour
-from opm.analyse import ORACLE, OpmFindings
+from opm.analyse import OpmFindings
+from opm.scores import ORACLE, withheld_by_seed
 from opm.task import CELLS, Domain, Operation
 
-KNOWN = ("opm_shared", "domain_generalist", "proc_untied", "proc_clone", ORACLE)
+KNOWN: tuple[str, ...] = ("opm_shared", "domain_generalist", "proc_untied", "proc_clone", ORACLE)
+KNOWN += ("opm_dense_exec", "dense_transformer", "vanilla_moe", "oracle_moe", "bindings_only")
+KNOWN += ("shared_interchange", "generalist_interchange")
 
 
 def figures(found: OpmFindings) -> list[Figure]:
@@ -41,6 +46,17 @@ def figures(found: OpmFindings) -> list[Figure]:
         result.append(
             Figure("curves", "Learning curves", note, (8, 3), partial(_curves, found, trained))
         )
+        note = "A dot for each seed, and a bar at the median. Chance is 0.5."
+        size = (7, 0.9 + 0.4 * len(trained))
+        draw = partial(_spread, found, trained)
+        result.append(Figure("spread", "Accuracy on withheld cells, by seed", note, size, draw))
+    if costed := [name for name in trained if f"flops/{name}" in found.metrics]:
+        note = (
+            f"Means over seeds. A hollow mark stayed below {found.plan.learned} on observed cells. "
+            "The time is a run's share of its worker, for training and prediction."
+        )
+        draw = partial(_costs, found, costed)
+        result.append(Figure("costs", "Accuracy against cost", note, (8, 3), draw))
     return result
 
 
@@ -97,4 +113,31 @@ def _curves(found: OpmFindings, conditions: list[str], canvas: Canvas) -> None:
     loss.set(xlabel="step", ylabel="training loss", yscale="log")
     loss.yaxis.set_major_formatter("{x:g}")
     loss.yaxis.set_minor_formatter("")
-    loss.legend()
+    canvas.legend(loc="outside right upper")
+
+
+def _spread(found: OpmFindings, conditions: list[str], canvas: Canvas) -> None:
+    axes, by_seed = canvas.subplots(), withheld_by_seed(found.cells)
+    for row, name in enumerate(conditions):
+        own, ink = by_seed[name].dropna(), colour(name, KNOWN)
+        axes.scatter(own, row + np.linspace(-0.2, 0.2, len(own)), 14, ink, alpha=0.7, linewidth=0)
+        axes.plot([own.median()] * 2, [row - 0.35, row + 0.35], color=ink)
+    axes.set_yticks(range(len(conditions)), conditions)
+    axes.set(xlabel="accuracy on withheld cells", ylim=(len(conditions) - 0.5, -0.5))
+
+
+def _costs(found: OpmFindings, conditions: list[str], canvas: Canvas) -> None:
+    panels, metrics = canvas.subplots(1, 2, sharey=True), found.metrics
+    labels = {"flops": "active FLOPs for one example", "seconds": "seconds for one run"}
+    for axes, (cost, label) in zip(panels, labels.items(), strict=True):
+        for name, marker in zip(conditions, itertools.cycle("os^Dv")):
+            learned = metrics[f"accuracy/interpolation/{name}"] >= found.plan.learned
+            place = metrics[f"{cost}/{name}"], metrics[f"accuracy/recombination/{name}"]
+            style = {"color": colour(name, KNOWN), "fillstyle": "full" if learned else "none"}
+            axes.plot(*place, marker, label=name, alpha=0.8, **style)
+        axes.set(xlabel=label, xscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_minor_formatter("")
+    panels[0].set_ylabel("accuracy on withheld cells")
+    canvas.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")

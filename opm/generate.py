@@ -34,5 +34,7 @@ def draw_split(data: Data, name: str, per_label: int) -> pd.DataFrame:
     forms = [TEST_FORM] if name == "renderer" else [0, 1]
     count = -(-2 * per_label * len(cells) // data.examples_per_world)
     # Any change to a split redraws all of it, so that two test sets are either equal or unrelated.
-    rng = stream(data.seed, "opm", name, per_label, count, *cells)
-    return draw_examples(rng, draw_worlds(rng, count, size), cells, per_label, size.facts, forms)
+    harder = ["relation_corruptions"] * data.relation_corruptions
+    rng = stream(data.seed, "opm", name, per_label, count, *cells, *harder)
+    worlds = draw_worlds(rng, count, size)
+    return draw_examples(rng, worlds, cells, per_label, size.facts, forms, bool(harder))

@@ -1,6 +1,7 @@
 """From stored text to the tensors that a model reads, and from a model to its logits."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from common.models.primitive import Rows
+from common.models.primitive import Layout, Rows
 from common.store.data import Dataset
 from common.training.fit import Batch
 from opm.examples import FACT_ID_COLUMNS, cell_numbers
@@ -53,17 +54,25 @@ def cells_of(rows: Batch) -> Tensor:
     return rows["domain"] * len(Operation) + rows["operation"]
 
 
-@torch.no_grad()
 def logits_of(model: Any, rows: Batch) -> Tensor:
     """[row, 2] on the CPU, in the order of `rows`."""
+    return by_cell(lambda *own: {"logits": model(*own)}, rows, model.device)["logits"]
+
+
+@torch.no_grad()
+def by_cell(
+    run: Callable[[Batch, Layout], Batch], rows: Batch, device: torch.device
+) -> dict[str, Tensor]:
+    """What `run` gives for each row, when it is called on chunks that are grouped by cell."""
     cells = cells_of(rows)
     order = cells.argsort(stable=True)
     results = []
-    for index in order.split(CHUNK[model.device.type]):
+    for index in order.split(CHUNK[device.type]):
         present, sizes = cells[index].unique(return_counts=True)
         layout = tuple(
             Rows(cell // len(Operation), cell % len(Operation), size)
             for cell, size in zip(present.tolist(), sizes.tolist(), strict=True)
         )
-        results.append(model({k: v[index].to(model.device) for k, v in rows.items()}, layout))
-    return torch.cat(results).cpu()[order.argsort()]
+        results.append(run({k: v[index].to(device) for k, v in rows.items()}, layout))
+    back = order.argsort()
+    return {key: torch.cat([own[key] for own in results]).cpu()[back] for key in results[0]}

@@ -6,7 +6,25 @@ from typing import Annotated
 
 from pydantic import Field
 
-from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Seed
+from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Seed, Settings
+
+
+class Mechanism(Settings):
+    """The published thresholds."""
+
+    recombination: Fraction = 0.80
+    necessity: Fraction = 0.20  # the least that zeroing a module costs its operation
+    specificity: Fraction = 0.05  # and the most that it costs the others
+    sentinel_shift: Fraction = 1e-7
+    without_updates: Fraction = 0.60
+    leakage_probe: Fraction = 0.525
+    evidence_probe: Fraction = 0.55
+
+
+class Help(Settings):
+    treatment: Name
+    rival: Name
+    aim: Fraction
 
 
 class Plan(AnalysisPlan):
@@ -19,13 +37,30 @@ class Plan(AnalysisPlan):
     level: Annotated[float, Field(gt=0, lt=1)]
     draws: Annotated[Count, Field(ge=100, le=1_000_000)]
     bootstrap_seed: Seed
+    mechanism: Mechanism | None = Mechanism()
+    controls: tuple[Name, ...] = ()
+    learned: Fraction = 0.98  # on observed cells; below it a control supports no conclusion
+    tuned: tuple[str, ...] = ()  # axes that validation decides, the first preferred lowest
+    tie: Fraction = 0.001
+    help: Help | None = None
 
     def faults(self, grid: Grid) -> Iterator[str]:
         seeds = defaultdict(list)
-        for _, recipe in grid:
-            seeds[recipe.condition].append(recipe.seed)
-        for name in (self.treatment, self.rival, *self.interpolation_peers):
+        for axes, recipe in grid:
+            seeds[recipe.condition].append(
+                sorted((k, str(v)) for k, v in axes.items() if k != "condition")
+            )
+        helped = (self.help.treatment, self.help.rival) if self.help else ()
+        for name in (
+            self.treatment,
+            self.rival,
+            *self.interpolation_peers,
+            *self.controls,
+            *helped,
+        ):
             if name not in seeds:
                 yield f"it names the condition '{name}', which has no cell"
-        if any(sorted(own) != sorted(set(seeds[self.treatment])) for own in seeds.values()):
-            yield "effects are paired, so each condition needs one cell for each of the same seeds"
+        if any(sorted(own) != sorted(seeds[self.treatment]) for own in seeds.values()):
+            yield "effects are paired, so each condition needs the same seeds and settings"
+        if missing := [key for key in self.tuned if any(key not in axes for axes, _ in grid)]:
+            yield f"it tunes '{missing[0]}', which is not an axis of every grid"

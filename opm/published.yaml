@@ -13,3 +13,6 @@ delta:
 recombination_by_seed:  # in the order of the published seeds
   opm_shared: [0.9995, 0.9917, 0.9997, 0.9994, 0.9988]
   domain_generalist: [0.503, 0.504, 0.518, 0.820, 0.513]
+mechanism:
+  outcome: the claim was not supported; criterion 8 failed on one seed, and 1 and 7 were not evaluable
+  state_swapping: 0.346

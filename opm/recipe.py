@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, StrictBool, field_validator, model_validator
 
 from common.settings import (
     Count,
@@ -34,6 +34,7 @@ class Data(DataSettings):
     examples: SplitSizes
     examples_per_world: Count
     probe_limit: Fraction
+    relation_corruptions: StrictBool = False  # a further kind of false example
 
     @field_validator("withheld")
     @classmethod
@@ -66,6 +67,17 @@ class OpmRecipe(Recipe):
     data: Data
     model: Model
     selection_tolerance: Fraction
+    coverage: Examples | None = None  # of the training examples, only so many are used
+    interchange: Fraction = 0.0  # the share of training facts that are in another domain's notation
+
+    @model_validator(mode="after")
+    def _coverage_can_be_supplied(self) -> Self:
+        if (self.coverage or 0) > self.data.examples.train:
+            raise ValueError(
+                f"coverage={self.coverage} is more than data.examples.train="
+                f"{self.data.examples.train}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _batch_can_be_balanced(self) -> Self:

@@ -1,18 +1,31 @@
 """The tables of an OPM experiment, with the published figures in columns of their own."""
 
+import pandas as pd
+
 from common.reporting.document import Document, Table
 from common.reporting.formats import ABSENT, interval, number, p_value
+from common.reporting.planning import planning_remark
 from common.reporting.published import published
-from opm.analyse import OpmFindings, withheld_by_seed
+from opm.analyse import OpmFindings
+from opm.cost_tables import calibration_table, cost_table
 from opm.figures import figures
+from opm.mechanism_tables import mechanism_tables
+from opm.scores import withheld_by_seed
 from opm.task import TEST_SPLITS
+from opm.tuning import tuning_table
 
 PUBLISHED = published("opm")
 
 
 def report(found: OpmFindings) -> Document:
     model, trainer = found.recipe.model, found.recipe.trainer
-    tables = [_primary(found), _effects(found), _splits(found), _seeds(found), _probes(found)]
+    tables = [_primary(found), _effects(found), _splits(found), _seeds(found)]
+    if found.mechanism:
+        tables += mechanism_tables(found.mechanism, found.plan)
+    if found.plan.tuned:
+        tables.append(tuning_table(found.tunings, found.plan))
+    tables += [cost_table(found), calibration_table(found), _probes(found)]
+    needed = found.metrics.get("seeds_to_detect")
     return Document(
         "Do shared operation modules recombine?",
         [table for table in tables if table.rows],
@@ -24,6 +37,7 @@ def report(found: OpmFindings) -> Document:
             "50,000 steps, on its own data. They were not measured here.",
             "A world stores only two SAME facts, so a CHAIN over SAME has no false middle here: "
             "its false examples all change the endpoint.",
+            *planning_remark(needed, "seeds", found.plan.margin, found.plan.level),
         ],
     )
 
@@ -39,7 +53,7 @@ def _primary(found: OpmFindings) -> Table:
                 _ours(found, "recombination", name),
                 f"{effect.mean:+.4f}" if effect else ABSENT,
                 interval(effect.low, effect.high) if effect else ABSENT,
-                _theirs("recombination", name),
+                _theirs(found, "recombination", name),
             ]
         )
     level, examples = f"{found.plan.level:.0%}", found.recipe.data.examples.recombination
@@ -55,7 +69,7 @@ def _primary(found: OpmFindings) -> Table:
 
 
 def _effects(found: OpmFindings) -> Table:
-    same_treatment = found.plan.treatment == PUBLISHED["delta"]["treatment"]
+    same_treatment = found.plan.treatment == PUBLISHED["delta"]["treatment"] and _same_task(found)
     rows = []
     for name, effect in found.effects.items():
         theirs = PUBLISHED["delta"]["against"].get(name, {}) if same_treatment else {}
@@ -92,7 +106,7 @@ def _splits(found: OpmFindings) -> Table:
             _ours(found, split, name),
             _ours(found, f"{split}_observed", name),
             _ours(found, f"{split}_withheld", name),
-            _theirs(split, name),
+            _theirs(found, split, name),
         ]
         for split in TEST_SPLITS
         for name in _conditions(found)
@@ -117,11 +131,12 @@ def _splits(found: OpmFindings) -> Table:
 
 def _seeds(found: OpmFindings) -> Table:
     by_seed = withheld_by_seed(found.cells)
+    spread = by_seed.agg(["min", "median", "max"])
     return Table(
         "seeds",
         "Accuracy on withheld cells, by seed",
         ["Seed", *by_seed.columns],
-        [[str(seed), *map(number, row)] for seed, row in by_seed.iterrows()],
+        [[str(seed), *map(number, row)] for seed, row in pd.concat([by_seed, spread]).iterrows()],
         f"One run in each entry, for {_n(found)}; no intervals. Published, by seed: "
         + "; ".join(
             f"{name} {', '.join(map(str, values))}"
@@ -159,5 +174,10 @@ def _ours(found: OpmFindings, split: str, condition: str) -> str:
     return number(found.metrics.get(f"accuracy/{split}/{condition}"))
 
 
-def _theirs(split: str, condition: str) -> str:
-    return number(PUBLISHED["accuracy"].get(condition, {}).get(split))
+def _same_task(found: OpmFindings) -> bool:
+    return not found.recipe.data.relation_corruptions
+
+
+def _theirs(found: OpmFindings, split: str, condition: str) -> str:
+    theirs = PUBLISHED["accuracy"].get(condition, {}) if _same_task(found) else {}
+    return number(theirs.get(split))

@@ -31,6 +31,7 @@ class Kind(StrEnum):
     MISMATCH = "mismatch"
     MIDDLE = "middle"
     ORDER = "order"
+    RELATION = "relation"  # only with `data.relation_corruptions`
 
 
 STEPS = (1, 1, 2, 2)  # facts that each operation reads
@@ -55,6 +56,8 @@ FALSE_KINDS: dict[Operation, dict[Relation, tuple[Kind, ...]]] = {
     },
     Operation.LIFT: {Relation.WITHIN: (Kind.ENDPOINT, Kind.MIDDLE)},
 }
+# Only these have the same types of argument, so only they can be written in each other's place.
+BETWEEN_OBJECTS = (Relation.BEFORE, Relation.SAME, Relation.LINK)
 
 CELLS = {f"{d.name}/{o.name}": (d, o) for d in Domain for o in Operation}
 TEST_SPLITS = ("interpolation", "recombination", "renderer", "structural")

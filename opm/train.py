@@ -4,9 +4,11 @@ import math
 import pkgutil
 
 import numpy as np
+import pandas as pd
 
 from common.callbacks.selection import ObservedCellSelection
 from common.models.primitive import Architecture, Layout, Rows
+from common.seeds import stream
 from common.store.data import Dataset
 from common.training.fit import Batch, Fit
 from common.training.sampler import BalancedSampler
@@ -14,12 +16,18 @@ from opm.inputs import cells_of, load, logits_of
 from opm.notation import NAMES, VOCABULARY
 from opm.recipe import Model, OpmRecipe
 from opm.task import CELLS, STEPS, Domain, Operation
+from opm.translation import interchanged
 
 TURNS = math.lcm(*range(1, len(Domain) + 1))
 
 
 def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     rows, validation = load(data, "train"), load(data, "validation")
+    if recipe.coverage:
+        rows = _first(rows, recipe.coverage)
+    if recipe.interchange:
+        rng = stream(recipe.seed, "interchange")
+        rows = interchanged(rows, recipe.interchange, recipe.data.withheld, rng)
     sampler, layout = balanced_batches(rows, recipe.trainer.batch_size, recipe.seed)
     selection = ObservedCellSelection(
         correct=lambda model: logits_of(model, validation).argmax(1) == validation["label"],
@@ -30,6 +38,13 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     )
     network = pkgutil.resolve_name(recipe.model.target)
     return Fit(network(architecture(recipe.model), layout, recipe.seed), rows, sampler, [selection])
+
+
+def _first(rows: Batch, count: int) -> Batch:
+    """Of each cell and label, so that a lower coverage is part of each higher one."""
+    stratum = pd.Series(2 * cells_of(rows).numpy() + rows["label"].numpy())
+    kept = np.flatnonzero(stratum.groupby(stratum).cumcount() < count)
+    return {key: value[kept] for key, value in rows.items()}
 
 
 def architecture(model: Model) -> Architecture:

@@ -23,6 +23,9 @@ SMALLER = {
     "peer_experts/quick": ["graph.probed=[parent/once]"],
     "peer_experts/paper": ["graph.probed=[original/once]"],
     "peer_experts/improved": ["data.development.unknown=1"],
+    "opm/pilot": ["condition=opm_shared,proc_clone", "trainer.lr=1e-3"],
+    "opm/controls": ["trainer.lr=1e-3"],
+    "opm/coverage": ["coverage=48", "condition=opm_shared"],
     "owner_field/repair": ["data.hard=3"],
     "owner_field/diagnosis": ["data.inspected=32"],
 }
@@ -37,6 +40,7 @@ def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, 
     assert report["verdicts"] == dict.fromkeys(declared.study.claims, "not_evaluable")
     assert not report["confirmatory"]
     assert Path(report["dir"], "report.html").exists()
+    assert (lab.root / "ledger").exists() == (name != "opm/pilot" and "experts" not in name)
 
 
 def test_every_experiment_has_a_make_target_and_a_data_seed_of_its_own():

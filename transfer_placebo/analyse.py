@@ -8,6 +8,7 @@ import pandas as pd
 
 from common.errors import UsageError
 from common.reporting.findings import Findings, Verdict
+from common.stats.power import units_to_detect
 from common.stats.sign import sign_power
 from common.store.finished import FinishedGrid
 from transfer_placebo.audit import audit_budgets, audit_curricula
@@ -112,6 +113,8 @@ def _contrast_metrics(found: Comparison) -> dict[str, float]:
     metrics |= {f"power/{rate}": sign_power(worlds, rate, plan.alpha) for rate in plan.win_rates}
     if (t := found.t) and (equivalence := found.equivalence_p) is not None:
         metrics |= {"low": t.low, "high": t.high, "equivalence_p": equivalence}
+    if needed := units_to_detect(found.differences, plan.equivalence, 1 - plan.alpha):
+        metrics["worlds_to_detect"] = needed
     return metrics
 
 

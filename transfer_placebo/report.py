@@ -2,6 +2,7 @@
 
 from common.reporting.document import Document, Table
 from common.reporting.formats import ABSENT, interval, number, p_value
+from common.reporting.planning import planning_remark
 from common.reporting.published import published
 from transfer_placebo.analyse import PlaceboFindings, mean_scores
 from transfer_placebo.contrasts import Comparison
@@ -24,12 +25,21 @@ def report(found: PlaceboFindings) -> Document:
     tables = [_contrasts(found), _differences(found), _arms(found), _excluded(found)]
     if len(found.arms) > 1:
         tables.insert(2, _matched(found))
+    effect, level = found.plan.equivalence, 1 - found.plan.alpha
+    planning = [
+        f"{name}: {remark}"
+        for name in found.contrasts
+        for remark in planning_remark(
+            found.metrics.get(f"{name}/worlds_to_detect"), "eligible worlds", effect, level
+        )
+    ]
     return Document(
         "Does composition transfer between domains?",
         [table for table in tables if table.rows],
         figures(found),
         [
             f"The audit holds in all {found.metrics['audited_pairs']} pairs of fits.",
+            *planning,
             "A result holds for this model, source, placebo and budget. A null does not show that "
             "transfer is impossible.",
             f"Published figures are from {PUBLISHED['source']}. They were not measured here.",

@@ -76,12 +76,26 @@ class Transition(nn.Module):
         return updated
 
 
-class PrimitiveNetwork(LightningModule):
-    """`layout` is that of the training batches."""
+class CellClassifier(LightningModule):
+    """`forward(batch, layout)` gives logits. `layout` here is that of the training batches."""
 
-    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+    modular = False  # one transition for each operation, so that the mechanism tests apply
+
+    def __init__(self, size: Architecture, layout: Layout) -> None:
         super().__init__()
         self.size, self.layout = size, layout
+
+    def training_step(self, batch: Batch) -> Tensor:
+        return self.loss(self(batch, self.layout), batch)
+
+    def loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        losses = -logits.float().log_softmax(1).gather(1, batch["label"][:, None])[:, 0]
+        return (losses * batch["weight"]).sum() / batch["weight"].sum()
+
+
+class PrimitiveNetwork(CellClassifier):
+    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+        super().__init__(size, layout)
         encoder = (size.width, size.layers, size.heads, size.feed_forward, size.dropout)
         self.tokens = nn.Embedding(size.tokens, size.width)
         self.entities = nn.Embedding(size.entities, size.entity_width)
@@ -114,6 +128,14 @@ class PrimitiveNetwork(LightningModule):
     def transition_input(self, evidence: Tensor, operation: int) -> Tensor:
         return evidence
 
+    def apply_transition(self, module: int, state: Tensor, evidence: Tensor) -> Tensor:
+        updated: Tensor = self.transitions[module](state, evidence)
+        return updated
+
+    def encoded(self, encoder: str, statements: Tensor) -> Tensor:
+        vectors: Tensor = self.get_submodule(encoder)(statements, self.tokens.weight)
+        return vectors
+
     def forward(self, batch: Batch, layout: Layout) -> Tensor:
         """Logits of false and true: [row, 2]."""
         sizes = [rows.size for rows in layout]
@@ -125,14 +147,14 @@ class PrimitiveNetwork(LightningModule):
             for module, indices in routed.items():
                 inputs = [self.transition_input(evidence[i], layout[i].operation) for i in indices]
                 state = torch.cat([states[i] for i in indices])
-                parts = self.transitions[module](state, torch.cat(inputs))
+                parts = self.apply_transition(module, state, torch.cat(inputs))
                 for i, part in zip(indices, parts.split([sizes[i] for i in indices]), strict=True):
                     states[i] = part
         logits: Tensor = self.head(torch.cat(states))
         return logits
 
     def initial_state(self, batch: Batch) -> Tensor:
-        query = self.query_encoder(batch["query"], self.tokens.weight)
+        query = self.encoded("query_encoder", batch["query"])
         context = [self.domains(batch["domain"]), self.entities(batch["query_ids"]).flatten(1)]
         state: Tensor = self.state_norm(self.start(torch.cat([query, *context], dim=1)))
         return state
@@ -149,15 +171,10 @@ class PrimitiveNetwork(LightningModule):
             parts = batch[key].split([rows.size for rows in layout])
             return torch.cat([parts[i][:, step] for step, i in read])
 
-        facts = self.fact_encoder(selected("facts"), self.tokens.weight)
+        facts = self.encoded("fact_encoder", selected("facts"))
         arguments = self.fact_arguments(self.entities(selected("fact_ids")).flatten(1))
         vectors = self.evidence_norm(facts + arguments).split([layout[i].size for _, i in read])
         by_step: list[dict[int, Tensor]] = [{} for _ in range(max(steps))]
         for (step, i), vector in zip(read, vectors, strict=True):
             by_step[step][i] = vector
         return by_step
-
-    def training_step(self, batch: Batch) -> Tensor:
-        scores = self(batch, self.layout).float().log_softmax(1)
-        losses: Tensor = -scores.gather(1, batch["label"][:, None])[:, 0]
-        return (losses * batch["weight"]).sum() / batch["weight"].sum()

@@ -20,6 +20,8 @@ def bank(network: PrimitiveNetwork, seed: int, name: str) -> list[Transition]:
 class SharedModules(PrimitiveNetwork):
     """One module for each operation, in all domains."""
 
+    modular = True
+
     def build_transitions(self, seed: int) -> list[Transition]:
         return bank(self, seed, "shared")
 

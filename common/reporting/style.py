@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555", "#E69F00", "#56B4E9", "#8C510A")
+PALETTE: tuple[str, ...] = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#555555",
+    "#E69F00",
+    "#56B4E9",
+    "#8C510A",
+)
+PALETTE += ("#332288", "#999933", "#882255", "#44AA99", "#000000", "#AA4499")  # and some of Tol's
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,

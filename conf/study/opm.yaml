@@ -8,7 +8,10 @@ study:
   predict: {_target_: opm.predict.predict}
   analyse: {_target_: opm.analyse.analyse}
   report: {_target_: opm.report.report}
-  claims: [h1]
+  claims:
+    [h1, mechanism, mechanism/oracle, mechanism/recombination, mechanism/necessity,
+     mechanism/specificity, mechanism/sentinels, mechanism/no_bypass, mechanism/no_leakage,
+     mechanism/both_facts]
   curves: [validation/score, train/loss, train/lr]
   figures: [cells, effects, curves]
 
@@ -23,11 +26,14 @@ data:
     structural: 400
   examples_per_world: 8  # on average
   probe_limit: 0.525     # a leakage probe above this stops the experiment
+  relation_corruptions: false
 
 trainer:
   batch_size: 256
 
 selection_tolerance: 0.001
+coverage: null    # training examples for each cell and label; null uses all
+interchange: 0.0  # the share of training facts that are written in another domain's notation
 
 plan:
   treatment: opm_shared
@@ -39,3 +45,13 @@ plan:
   level: 0.95
   draws: 10000
   bootstrap_seed: 0
+  learned: 0.98
+  tie: 0.001
+  mechanism:
+    recombination: 0.80
+    necessity: 0.20
+    specificity: 0.05
+    sentinel_shift: 1.0e-7
+    without_updates: 0.60
+    leakage_probe: 0.525
+    evidence_probe: 0.55

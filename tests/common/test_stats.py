@@ -8,6 +8,7 @@ from scipy import stats
 
 from common.stats.bootstrap import percentile_interval, two_level_draws
 from common.stats.paired import equivalence_p, holm, paired_t
+from common.stats.power import units_to_detect
 from common.stats.sign import sign_power, sign_test
 
 
@@ -70,3 +71,9 @@ def test_paired_tests_give_the_textbook_values_and_none_without_spread():
     assert equivalence_p([1, 2, 3, 4, 5], 4.9632) == pytest.approx(0.025, abs=1e-4)
     assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
     assert paired_t([0.5], 0.95) is paired_t([0.5, 0.5], 0.95) is equivalence_p([0, 0], 1) is None
+
+
+@pytest.mark.parametrize(("spread", "units"), [(1.0, 34), (0.5, 10), (5.0, 787), (1e-4, 2)])
+def test_the_units_needed_are_those_of_the_power_tables(spread, units):
+    assert units_to_detect([-spread, 0, spread], 0.5, 0.95) == units
+    assert units_to_detect([spread, spread], 0.5, 0.95) is None

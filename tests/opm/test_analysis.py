@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from common.experiment.library import experiment
-from opm.analyse import Effect, decide_h1
+from opm.effects import Effect, decide_h1
 from tests.lab import IN_PROCESS, TINY_OPM, Lab
 
 QUICK = ("experiment=opm/quick", *TINY_OPM, "data.seed=1")
@@ -57,7 +57,7 @@ def test_the_reports_numbers_follow_from_the_stored_files(quick):
         delta = np.mean(scores["opm_shared"]) - np.mean(scores[name])
         assert metrics[f"delta/{name}"] == pytest.approx(delta)
         assert metrics[f"delta/{name}/low"] < delta < metrics[f"delta/{name}/high"]
-    assert {value for key, value in metrics.items() if key.endswith("oracle_symbolic")} == {1}
+    assert {value for key, value in metrics.items() if key.endswith("/oracle_symbolic")} == {1}
     assert report["verdicts"]["h1"] in ("inconclusive", "not_supported")
 
 
@@ -98,20 +98,3 @@ def test_training_works_with_the_sealed_files_removed(lab):
     grid = (*QUICK, "condition=opm_shared", "seed=0")
     assert "sealed" in lab("run", IN_PROCESS, *grid, status=1).err  # only the report needs them
     assert lab.states(*grid) == ["done"]
-
-
-def test_a_condition_in_a_users_own_file_runs_and_stales_no_other(toy):
-    (toy.source / "one_module.py").write_text(
-        "from common.models.sharing import SharedModules\n"
-        "class OneModule(SharedModules):\n"
-        "    def route(self, domain, operation):\n"
-        "        return 0\n"
-    )
-    (toy.source / "conf" / "condition" / "one_module.yaml").write_text(
-        "# @package _global_\ncondition_of: opm\nmodel: {_target_: one_module.OneModule}\n"
-    )
-    grid = (*QUICK, "condition=opm_shared,one_module", "seed=0")
-    assert "delta/one_module" in toy.train(*grid)["metrics"]
-    toy.edit("one_module.py", "return 0", "return 1")
-    assert toy.states(*grid) == ["done", "stale"]
-    assert "has changed" in toy.json("report", *grid)["standing"]

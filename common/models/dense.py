@@ -1,0 +1,62 @@
+"""One ordinary transformer over all that a primitive network is given. No modules, no steps.
+
+    [operation + domain] [query ...] [first fact ...] [second fact ...]
+
+Each statement's marker also carries its entity ids. The label is read at the first position.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from common.models.block import Block, barred
+from common.models.encoder import PADDING, POSITIONS
+from common.models.initialisation import draw, initialise
+from common.models.linear import Linear
+from common.models.primitive import Architecture, CellClassifier, Layout
+from common.training.fit import Batch
+
+STATEMENTS = 3
+
+
+class DenseTransformer(CellClassifier):
+    """It has one layer more than the encoders, in place of the transitions."""
+
+    steps: Tensor
+
+    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+        super().__init__(size, layout)
+        self.tokens = nn.Embedding(size.tokens, size.width)
+        self.entities = nn.Embedding(size.entities, size.entity_width)
+        self.domains = nn.Embedding(size.domains, size.width)
+        self.operations = nn.Embedding(len(size.steps), size.width)
+        self.positions = nn.Embedding(STATEMENTS * POSITIONS, size.width)
+        self.arguments = nn.ModuleList(
+            Linear(2 * size.entity_width, size.width) for _ in range(STATEMENTS)
+        )
+        self.blocks = nn.ModuleList(
+            Block(size.width, size.heads, size.feed_forward, size.dropout)
+            for _ in range(size.layers + 1)
+        )
+        self.head = nn.Sequential(nn.LayerNorm(size.width), Linear(size.width, 2))
+        self.register_buffer("steps", torch.tensor(size.steps), persistent=False)
+        initialise(self, size.deviation, seed)
+        draw(self.entities.weight, size.entity_deviation, seed, "entities.weight")
+
+    def forward(self, batch: Batch, layout: Layout) -> Tensor:
+        """Logits of false and true: [row, 2]."""
+        told = self.operations(batch["operation"]) + self.domains(batch["domain"])
+        parts, hidden = [told[:, None]], [torch.zeros_like(batch["query"][:, :1], dtype=torch.bool)]
+        statements = (batch["query"], *batch["facts"].unbind(1))
+        ids = (batch["query_ids"], *batch["fact_ids"].unbind(1))
+        for number, (tokens, own) in enumerate(zip(statements, ids, strict=True)):
+            x = self.tokens(tokens)
+            bound = self.arguments[number](self.entities(own).flatten(1))
+            parts += [x[:, :1] + bound[:, None], x[:, 1:]]
+            hidden.append((tokens == PADDING) | (self.steps[batch["operation"]] < number)[:, None])
+        x = torch.cat(parts, dim=1)
+        x, bias = x + self.positions.weight[: x.shape[1]], barred(torch.cat(hidden, 1))[:, None]
+        blocks: list[Block] = [*self.blocks]
+        for block in blocks[:-1]:
+            x = block(x, bias[:, None])
+        logits: Tensor = self.head(blocks[-1].one_position(x, 0, bias))
+        return logits

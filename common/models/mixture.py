@@ -1,0 +1,81 @@
+"""Mixtures of experts: a learned top-1 router sends the state and both facts to one transition."""
+
+import statistics
+
+import torch
+from torch import Tensor, nn
+
+from common.models.initialisation import initialise
+from common.models.linear import Linear, is_eager_on_cpu
+from common.models.primitive import Layout, PrimitiveNetwork, Transition
+from common.training.fit import Batch
+
+BALANCE = 0.01  # the weight of the loss that spreads examples over the experts
+
+
+class Mixture(PrimitiveNetwork):
+    """Nothing tells it the operation, but a one-step example's second evidence is zero."""
+
+    def build_transitions(self, seed: int) -> list[Transition]:
+        size, width = self.size, self.size.width
+        self.router = Linear(3 * width, size.modules)
+        initialise(self.router, size.deviation, seed, prefix="router")
+        # One pass here takes as many multiplications as the shared model's steps do on average.
+        shared = statistics.fmean(size.steps) * (3 * size.hidden + 2 * width)
+        hidden = max(1, round((shared - 3 * width - 3 * size.modules) / 4))
+        experts = [Transition(width, 2 * width, hidden) for _ in range(size.modules)]
+        for number, expert in enumerate(experts):
+            initialise(expert, size.deviation, seed, prefix=f"expert{number}")
+        return experts
+
+    def routing(self, inputs: Tensor, operation: Tensor) -> Tensor:
+        scores: Tensor = self.router(inputs)
+        return scores
+
+    def forward(self, batch: Batch, layout: Layout) -> Tensor:
+        return self._routed(batch, layout)[0]
+
+    def training_step(self, batch: Batch) -> Tensor:
+        logits, shares, chosen = self._routed(batch, self.layout)
+        weight = batch["weight"][:, None] / batch["weight"].sum()
+        balance = self.size.modules * ((weight * shares).sum(0) * (weight * chosen).sum(0)).sum()
+        return self.loss(logits, batch) + BALANCE * balance
+
+    def _routed(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, and the router's probabilities and choices [row, expert]."""
+        state = self.initial_state(batch)
+        absent = torch.zeros_like(state).split([rows.size for rows in layout])
+        by_step = [*self.evidence(batch, layout), {}][:2]
+        evidence = torch.cat(
+            [torch.cat([own.get(i, zero) for i, zero in enumerate(absent)]) for own in by_step], 1
+        )
+        shares = (
+            self.routing(torch.cat([state, evidence], 1), batch["operation"]).float().softmax(1)
+        )
+        share, expert = shares.max(1, keepdim=True)
+        chosen = expert == torch.arange(self.size.modules, device=expert.device)
+        # Scaling by the router's probability is what gives the router a gradient.
+        updated = state + share * (self._by_experts(state, evidence, chosen) - state)
+        return self.head(updated), shares, chosen
+
+    def _by_experts(self, state: Tensor, evidence: Tensor, chosen: Tensor) -> Tensor:
+        if not is_eager_on_cpu(state):  # no shape may depend on the data, so every expert runs
+            every = torch.stack([expert(state, evidence) for expert in self.transitions], dim=1)
+            return (every * chosen[..., None]).sum(1)
+        rows = [own.nonzero()[:, 0] for own in chosen.T]
+        parts = [
+            e(state[own], evidence[own]) for e, own in zip(self.transitions, rows, strict=True)
+        ]
+        return torch.cat(parts)[torch.cat(rows).argsort()]
+
+
+class ToldMixture(Mixture):
+    """Its router, and only its router, is given the operation."""
+
+    def build_transitions(self, seed: int) -> list[Transition]:
+        self.operations = nn.Embedding(len(self.size.steps), self.size.modules)
+        initialise(self.operations, 1.0, seed, prefix="operations")
+        return super().build_transitions(seed)
+
+    def routing(self, inputs: Tensor, operation: Tensor) -> Tensor:
+        return super().routing(inputs, operation) + self.operations(operation)

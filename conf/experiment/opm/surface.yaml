@@ -1,0 +1,23 @@
+# @package _global_
+defaults:
+  - /experiment/opm/quick
+  - _self_
+
+description: A task that needs the notation, over 20 seeds, with and without interchange training.
+
+grid:
+  - condition: opm_shared,domain_generalist,bindings_only,shared_interchange,generalist_interchange
+    seed: range(20)
+
+data:
+  seed: 20270106
+  relation_corruptions: true
+
+study:
+  claims: [h1, helped, aim]
+
+plan:
+  mechanism: null
+  min_seeds: 20
+  interpolation_peers: [domain_generalist]
+  help: {treatment: shared_interchange, rival: generalist_interchange, aim: 0.99}

@@ -1,0 +1,4 @@
+# @package _global_
+data:
+  withheld: [SET/REVERSE, SCENE/LIFT, PROGRAM/CHAIN, SET/LIFT, SCENE/LOOKUP,
+             PROGRAM/REVERSE, SCENE/CHAIN, PROGRAM/LOOKUP]

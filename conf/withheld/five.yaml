@@ -1,0 +1,3 @@
+# @package _global_
+data:
+  withheld: [SET/REVERSE, SCENE/LIFT, PROGRAM/CHAIN, SET/LIFT, SCENE/LOOKUP]

@@ -1,0 +1,66 @@
+"""Choosing a setting by validation alone."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from common.reporting.document import Table
+from common.reporting.formats import number
+from common.store.finished import FinishedRun
+from opm.plan import Plan
+
+Setting = tuple[float, ...]  # a value for each of the plan's tuned axes
+
+
+@dataclass(frozen=True)
+class Tuning:
+    scores: Mapping[Setting, float]
+    chosen: Setting
+    runs: Sequence[FinishedRun]  # those of the chosen setting
+
+
+def choose(scores: Mapping[Setting, float], tie: float) -> Setting:
+    """The lowest setting whose score is within `tie` of the best."""
+    return min(
+        own for own, score in scores.items() if round(max(scores.values()) - score, 9) <= tie
+    )
+
+
+def tune(runs: Sequence[FinishedRun], plan: Plan) -> Tuning:
+    """By the mean, over the runs of a setting, of their selected checkpoints' validation scores."""
+    by_setting = defaultdict(list)
+    for run in runs:
+        by_setting[tuple(run.axes[key] for key in plan.tuned)].append(run)
+    scores = {
+        setting: statistics.fmean(run.evidence["validation"] for run in own)
+        for setting, own in sorted(by_setting.items())
+    }
+    chosen = choose(scores, plan.tie)
+    return Tuning(scores, chosen, by_setting[chosen])
+
+
+def tune_each_condition(runs: Sequence[FinishedRun], plan: Plan) -> dict[str, Tuning]:
+    by_condition = defaultdict(list)
+    for run in runs:
+        by_condition[run.recipe.condition].append(run)
+    return {condition: tune(own, plan) for condition, own in by_condition.items()}
+
+
+def label(setting: Setting) -> str:
+    return ", ".join(f"{value:g}" for value in setting)
+
+
+def tuning_table(tunings: Mapping[str, Tuning], plan: Plan) -> Table:
+    settings = [*next(iter(tunings.values())).scores]
+    return Table(
+        "tuning",
+        f"Validation scores by {' and '.join(plan.tuned)}",
+        ["Condition", *map(label, settings), "Chosen"],
+        [
+            [name, *(number(own.scores.get(each)) for each in settings), label(own.chosen)]
+            for name, own in tunings.items()
+        ],
+        "Means over runs (the unit), on observed cells; no intervals. Each condition had the same "
+        f"settings, seeds and steps. Within {plan.tie} of the best score, the lowest setting wins.",
+    )
