@@ -26,6 +26,9 @@ VERBS = {
     "status": "each cell's state, the time left, and the cause of each failure",
     "report": "build the report from stored files; never trains",
     "verify": "recheck every hash",
+    "export": "pack what a report rests on, without weights; `report archive=<file>` reads it",
+    "clean": "list stale runs and leftovers; --yes deletes them",
+    "paper": "run what is missing at laptop scale, and bind all reports as HTML and LaTeX",
     "dashboard": "build a W&B workspace for each study",
 }
 USAGE = (
@@ -52,12 +55,17 @@ class Command:
 
     verb: str
     as_json: bool
+    confirmed: bool
     line: tuple[str, ...]  # all after the verb, for messages that say what to type next
 
     def retyped(self, verb: str) -> str:
         return shlex.join(["withheld", verb, *self.line])
 
     def sweep(self, context: HydraContext, config: DictConfig, arguments: Sequence[str]) -> None:
+        if config.archive is not None and self.verb != "report":
+            raise UsageError("Only `withheld report` reads an archive.")
+        if config.hydra.runtime.choices.paper and self.verb != "paper":
+            raise UsageError("Only `withheld paper` takes paper=<name>.")
         module = importlib.import_module(f"common.commands.{self.verb}")
         compose = Composer(context.config_loader, config.hydra.job.config_name)
         module.main(Request(self, context, config, arguments, compose))
@@ -74,7 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(USAGE)
         return 0
-    command = Command(verb, "--json" in rest, tuple(a for a in rest if a != "--json"))
+    line = tuple(argument for argument in rest if argument not in ("--json", "--yes"))
+    command = Command(verb, "--json" in rest, "--yes" in rest, line)
     return exit_status(lambda: _run_hydra(command))
 
 

@@ -3,6 +3,7 @@ defaults:
   - trainer: adamw
   - model: null
   - logger: none
+  - paper: null
   - experiment: null
   - condition: null
   - override hydra/sweeper: grid
@@ -14,6 +15,7 @@ defaults:
 root: outputs        # the store: data, runs, ledger and reports
 accept_stale: false  # reuse runs made by other code
 unseal: false        # open the plan's labels for a run that departs from the plan
+archive: null        # for `report`: an export to read in place of the store
 
 seed: ???            # an axis; the experiment's grid supplies it
 data:

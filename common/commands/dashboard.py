@@ -3,19 +3,13 @@
 import json
 
 from common.cli import Request
-from common.experiment.compose import study_and_options
+from common.experiment.compose import declared_studies
 from common.tracking.dashboard import save_workspace, workspace
 
 
 def main(request: Request) -> None:
-    named = request.config.hydra.runtime.choices.experiment
-    others = [argument for argument in request.arguments if not argument.startswith("experiment=")]
-    declared = (
-        study_and_options(request.compose((f"experiment={name}", *others)))
-        for name in ([named] if named else request.compose.experiments())
-    )
     results = {}
-    for study, options in {study.name: (study, options) for study, options in declared}.values():
+    for study, options in declared_studies(request.compose, request.arguments):
         if options.logger.offline:
             view = workspace(study, options.logger.entity or "", options.logger.project)
             titles = [panel.title for section in view.sections for panel in section.panels]

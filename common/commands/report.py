@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from common.cli import Request
 from common.errors import UsageError
@@ -10,7 +11,13 @@ from common.experiment.compose import Experiment, compose_experiments
 
 
 def main(request: Request) -> None:
-    experiments = compose_experiments(request.compose, request.arguments)
+    if request.config.archive is None:
+        experiments = compose_experiments(request.compose, request.arguments)
+    else:
+        from common.experiment.imported import imported
+
+        archive, root = (Path(str(request.config[k])).expanduser() for k in ("archive", "root"))
+        experiments = [imported(request.compose, request.arguments, archive, root.absolute())]
     refuse_several_as_json(request, experiments)
     report_each(request, experiments)
 

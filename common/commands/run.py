@@ -25,6 +25,12 @@ from common.store.data import ensure_dataset
 def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
     refuse_several_as_json(request, experiments)
+    if train_missing(request, experiments):
+        report_each(request, experiments)
+
+
+def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
+    """Whether all cells are done on return. They are not where they were only put in a queue."""
     launcher, threads = _launcher(request), experiments[0].options.launch.cores
     capacity = launcher.capacity(threads)
     missing = missing_cells(experiments)
@@ -38,7 +44,7 @@ def main(request: Request) -> None:
     elif not launcher.waits:
         _generate(experiments)
         _submit(request, missing, launcher, capacity)
-        return
+        return False
     else:
         first = min(cell.phase for _, cell in missing)
         with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
@@ -50,7 +56,7 @@ def main(request: Request) -> None:
             raise WithheldError(
                 "\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines])
             )
-    report_each(request, experiments)
+    return True
 
 
 def _submit(
@@ -62,8 +68,11 @@ def _submit(
     if waiting:
         print(f"{len(waiting)} cells are in Slurm's queue already.", file=sys.stderr)
     submit_all(missing, launcher, capacity, waiting)
-    print(f"Follow them with: {request.command.retyped('status')}", file=sys.stderr)
-    print(f"When all are done: {request.command.retyped('report')}", file=sys.stderr)
+    command = request.command
+    if command.verb == "run":
+        print(f"Follow them with: {command.retyped('status')}", file=sys.stderr)
+    then = "report" if command.verb == "run" else command.verb
+    print(f"When all are done: {command.retyped(then)}", file=sys.stderr)
 
 
 def _launcher(request: Request) -> Any:

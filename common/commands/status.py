@@ -104,4 +104,4 @@ def failure_lines(failed: Sequence[tuple[Cell, str]], command: Command) -> list[
     lines = []
     for cell, cause in failed:
         lines += [f"{cell.label}: {cause}", f"  log: {cell.run.log_file}"]
-    return [*lines, f"To retry: {command.retyped('run')}"]
+    return [*lines, f"To retry: {command.retyped('paper' if command.verb == 'paper' else 'run')}"]

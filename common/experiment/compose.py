@@ -100,7 +100,19 @@ def _check_plan(experiment: Experiment) -> None:
         raise UsageError(f"The plan does not fit the grid of {experiment.name}: {fault}.")
 
 
-def study_and_options(config: DictConfig) -> tuple[Study, Options]:
+def declared_studies(compose: Composer, arguments: Sequence[str]) -> list[tuple[Study, Options]]:
+    """That of the named experiment, or else each study once."""
+    named = [text for text in arguments if text.startswith("experiment=")]
+    others = [text for text in arguments if text not in named]
+    choices = named or [f"experiment={name}" for name in compose.experiments()]
+    found: dict[str, tuple[Study, Options]] = {}
+    for study, options in (_study_and_options(compose((each, *others))) for each in choices):
+        if study.name not in found or len(study.figures) > len(found[study.name][0].figures):
+            found[study.name] = study, options
+    return [*found.values()]
+
+
+def _study_and_options(config: DictConfig) -> tuple[Study, Options]:
     values = _plain(OmegaConf.masked_copy(config, ["study", *Options.model_fields]))
     return checked(Study, values.pop("study", {}), "study"), checked(Options, values)
 
@@ -112,7 +124,7 @@ def _grids(config: DictConfig) -> list[dict[str, Axis]]:
 def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
     config = compose(fixed)
     values = _plain(config)
-    study, options = study_and_options(config)
+    study, options = _study_and_options(config)
     cells: dict[str, Cell] = {}
     for setting, seeds in points(_grids(config), named):
         for cell in _cells(compose((*fixed, *setting.values())), [*setting], seeds, study, options):

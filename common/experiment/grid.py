@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 
 from common.errors import UsageError
 
@@ -35,6 +35,11 @@ def axis(argument: str) -> Axis:
     if override.is_delete():
         raise UsageError(f"The key '{key}' cannot be deleted. Give it a value instead.")
     return Axis(key, override.get_key_element(), _values(override))
+
+
+def quoted(text: str) -> str:
+    """As the value of an override, whatever characters it holds."""
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _values(override: Override) -> tuple[str, ...]:

@@ -56,5 +56,6 @@ class Options(Settings):
     root: Annotated[Text, AfterValidator(_folder)]
     accept_stale: StrictBool
     unseal: StrictBool
+    archive: Text | None = None
     launch: Launch
     logger: Logger

@@ -36,12 +36,12 @@ class Attempt:
     ) -> None:
         self.cell, self.setting, self.start, self.failures = cell, setting, start, failures
         self.data = Dataset(cell.data_folder)
-        self.token = cell.run.begin(setting["pack"])
+        self.parent = _finished_parent(cell)
+        self.token = cell.run.begin(setting["pack"], self.parent)
         cell.run.log(
             f"{f'resuming from step {start}' if start else 'starting'} on {socket.gethostname()}, "
             f"{setting['device']}, in a pack of {len(setting['pack'])}"
         )
-        self.parent = _finished_parent(cell)
         ancestors, steps = (
             self.parent.lineage() if self.parent else [],
             cell.recipe.trainer.max_steps,

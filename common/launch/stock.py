@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
 
 from common.errors import WithheldError, describe
+from common.experiment.grid import quoted
 from common.launch.devices import Capacity, capacity_of, find_slots, visible_gpus
 from common.launch.job import Failures, Job, launched_runs
 
@@ -30,8 +30,7 @@ class StockLauncher:
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
         overrides = [
-            [f"root={_quoted(job.options.root)}", f"+job={_quoted(str(job.write()))}"]
-            for job in jobs
+            [f"root={quoted(job.options.root)}", f"+job={quoted(str(job.write()))}"] for job in jobs
         ]
         try:
             results = self.launcher.launch(overrides, initial_job_idx=0)
@@ -48,10 +47,6 @@ class StockLauncher:
                 cause = describe(result._return_value)
                 failures |= {cell.name: cause for cell in job.cells if not cell.run.done}
         return failures
-
-
-def _quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()
 
 
 def run_on_free_slot(path: Path) -> Failures:

@@ -18,10 +18,11 @@ from common.store.versions import complete_runs, is_mixed
 
 def assemble(experiment: Experiment) -> Report:
     chosen = complete_runs(experiment.cells, mix=experiment.options.accept_stale)
-    runs = audited(chosen)
+    runs = audited(chosen, whole=experiment.options.archive is None)
     seal = Seal(experiment, runs)
+    grid = FinishedGrid(runs, seal.open)
     try:
-        findings = experiment.study.analyse.load()(FinishedGrid(runs, seal.open), experiment.plan)
+        findings = experiment.study.analyse.load()(grid, experiment.plan)
         document = experiment.study.report.load()(findings)
     except LabelsShut:
         findings, document = validation_only(runs, experiment.study)
@@ -43,6 +44,7 @@ def assemble(experiment: Experiment) -> Report:
         document=document,
         provenance=_provenance(experiment, runs),
         runs=runs,
+        opened=grid.opened,
     )
 
 

@@ -54,6 +54,7 @@ class Report:
     document: Document
     provenance: Mapping[str, str]
     runs: Sequence[FinishedRun]
+    opened: bool  # whether the analysis read any sealed label
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -26,7 +26,7 @@ def write_report(report: Report) -> Path:
         texts[f"tables/{table.name}.csv"] = as_csv(table)
     files = {name: text.encode() for name, text in texts.items()}
     for figure in report.document.figures:
-        files |= _rendered(figure)
+        files |= _drawn(figure)
     files["report.html"] = _page(report, files).encode()
 
     with FileLock(report.folder / ".lock"):
@@ -38,7 +38,7 @@ def write_report(report: Report) -> Path:
     return report.folder / "report.html"
 
 
-def _rendered(figure: Figure) -> dict[str, bytes]:
+def _drawn(figure: Figure) -> dict[str, bytes]:
     import matplotlib.figure
     import matplotlib.style
 
@@ -55,14 +55,18 @@ def _rendered(figure: Figure) -> dict[str, bytes]:
     }
 
 
-def _page(report: Report, files: dict[str, bytes]) -> str:
+def rendered(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
         undefined=jinja2.StrictUndefined,
     )
+    return environment.get_template(template).render(**values)
+
+
+def _page(report: Report, files: dict[str, bytes]) -> str:
     images = {
         figure.name: base64.b64encode(files[f"figures/{figure.name}.png"]).decode()
         for figure in report.document.figures
     }
-    return environment.get_template("report.html.jinja").render(report=report, images=images)
+    return rendered("report.html.jinja", report=report, images=images)

@@ -13,14 +13,19 @@ from common.store.runs import WEIGHTS, Run
 SHOWN = 10
 
 
-def audited(runs: Iterable[tuple[Cell, Run]]) -> list[FinishedRun]:
-    """The runs, each file's hash checked, or an error that names every faulty one."""
+def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[FinishedRun]:
+    """The runs, each file's hash checked, or an error that names every faulty one.
+
+    A store that is not `whole` came from an archive, and lacks the files that no analysis reads.
+    """
     datasets: dict[Path, Dataset] = {}
     finished, faults = [], []
     for cell, run in runs:
         try:
-            _check_run(cell, run)
-            finished.append(FinishedRun(cell.axes, cell.recipe, run, _data_of(run, datasets)))
+            _check_run(cell, run, whole)
+            finished.append(
+                FinishedRun(cell.axes, cell.recipe, run, _data_of(run, datasets, whole))
+            )
         except WithheldError as error:
             faults.append(str(error))
     if faults:
@@ -33,16 +38,21 @@ def listed(lines: list[str]) -> str:
     return "\n".join(lines[:SHOWN] + more)
 
 
-def _check_run(cell: Cell, run: Run) -> None:
+def _check_run(cell: Cell, run: Run, whole: bool) -> None:
     manifest = run.manifest
     if (manifest["name"], manifest["code"]) != (cell.name, run.code):
         raise WithheldError(
             f"{run.folder} holds a duplicate of another run, {manifest['name']}. {run.remedy}"
         )
-    for name, expected in manifest["files"].items():
-        check_file(run.folder / name, expected, run.remedy)
+    _check_files(run, whole)
     if parent := manifest["parent"]:
         _check_parent(run, parent)
+
+
+def _check_files(holder: Run | Dataset, whole: bool) -> None:
+    for name, expected in holder.manifest["files"].items():
+        if whole or (holder.folder / name).exists():
+            check_file(holder.folder / name, expected, holder.remedy)
 
 
 def _check_parent(run: Run, parent: Mapping[str, str]) -> None:
@@ -53,12 +63,11 @@ def _check_parent(run: Run, parent: Mapping[str, str]) -> None:
         )
 
 
-def _data_of(run: Run, known: dict[Path, Dataset]) -> Dataset:
+def _data_of(run: Run, known: dict[Path, Dataset], whole: bool) -> Dataset:
     folder = run.root / run.manifest["data"]["folder"]
     if folder not in known:
         data = Dataset(folder)
-        for name in data.manifest["files"]:
-            data.content(name)
+        _check_files(data, whole)
         known[folder] = data
     if known[folder].fingerprint != run.manifest["data"]["fingerprint"]:
         raise WithheldError(

@@ -80,16 +80,25 @@ def digest(value: Any) -> str:
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
+    write_bytes(path, record_bytes(record))
+
+
+def record_bytes(record: dict[str, Any]) -> bytes:
     body = json.loads(json.dumps({"format": FORMAT, **record}, allow_nan=False))
-    write_bytes(path, json.dumps({**body, "checksum": digest(body)}, indent=1).encode())
+    return json.dumps({**body, "checksum": digest(body)}, indent=1).encode()
 
 
 def read_record(path: Path, remedy: str = "Delete it and run again.") -> dict[str, Any]:
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-        newer, checksum = record["format"] > FORMAT, record.pop("checksum")
+        return parse_record(path.read_bytes(), path, remedy)
     except FileNotFoundError:
         raise WithheldError(f"{path} is missing. {remedy}") from None
+
+
+def parse_record(content: bytes, path: Path, remedy: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(content)
+        newer, checksum = record["format"] > FORMAT, record.pop("checksum")
     except (ValueError, KeyError, TypeError):
         raise WithheldError(f"{path} is corrupt: it is not a whole record. {remedy}") from None
     if newer:

@@ -132,10 +132,11 @@ class Run:
         with self.claim(wait=0) as free:
             return not free
 
-    def begin(self, pack: Sequence[str]) -> str:
-        """Record an attempt and its pack. Returns a token that lasts through resumes."""
+    def begin(self, pack: Sequence[str], parent: "Run | None" = None) -> str:
+        """Record an attempt, its pack and parent. Returns a token that lasts through resumes."""
         token: str = self.note("attempt").get("token") or uuid.uuid4().hex[:12]
-        self.write_note("attempt", {"token": token, "pack": pack})
+        source = parent and str(parent.folder.relative_to(self.root))
+        self.write_note("attempt", {"token": token, "pack": pack, "parent": source})
         self.forgive()
         return token
 

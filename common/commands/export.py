@@ -1,0 +1,54 @@
+"""`withheld export`: pack what a report rests on, without weights, into one archive."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from common.cli import Request
+from common.experiment.compose import Experiment, compose_experiments
+from common.reporting.assemble import assemble
+from common.reporting.document import Report
+from common.store.archive import pack
+from common.store.data import Dataset
+from common.store.ledger import Ledger
+from common.store.provenance import commit
+from common.store.runs import Run
+
+
+def main(request: Request) -> None:
+    experiments = compose_experiments(request.compose, request.arguments)
+    paths = [_export(each) for each in sorted(experiments, key=lambda each: not each.follows_plan)]
+    if request.command.as_json:
+        print(json.dumps([{"archive": str(p), "bytes": p.stat().st_size} for p in paths], indent=1))
+        return
+    for path in paths:
+        print(f"{path} ({path.stat().st_size / 1e6:.1f} MB)")
+    print("To rebuild its report: withheld report archive=<file>")
+
+
+def _export(experiment: Experiment) -> Path:
+    report = assemble(experiment)  # only what can be reported is exported
+    suffix = "" if report.confirmatory else f"-{experiment.identity}"
+    path = experiment.root / "exports" / f"{experiment.name.replace('/', '-')}{suffix}.zip"
+    record = {
+        "experiment": experiment.name,
+        "overrides": experiment.overrides,
+        "accept_stale": experiment.options.accept_stale,
+        "unseal": experiment.options.unseal,
+        "identity": experiment.identity,
+        "plan": experiment.plan.model_dump(mode="json"),
+        "commit": commit(),
+    }
+    ledger = Ledger.of(experiment.root, experiment.study.name).folder.glob("*.json")
+    pack(path, experiment.root, [*_files(report), *ledger], record)
+    return path
+
+
+def _files(report: Report) -> Iterator[Path]:
+    """Labels that the report did not open stay behind."""
+    holders: set[Run | Dataset] = {run for each in report.runs for run in each.run.lineage()}
+    for holder in holders | {each.data for each in report.runs}:
+        yield holder.folder / "manifest.json"
+        for name in holder.manifest["files"]:
+            if name.endswith(".parquet") and (report.opened or not name.startswith("sealed/")):
+                yield holder.folder / name

@@ -1,0 +1,47 @@
+"""`withheld paper`: run what is missing of a list of experiments, and bind their reports."""
+
+import json
+
+from omegaconf import OmegaConf
+
+from common.cli import Request
+from common.commands.run import train_missing
+from common.errors import UsageError
+from common.experiment.compose import compose_experiments
+from common.reporting.assemble import assemble
+from common.reporting.folder import write_report
+from common.reporting.paper import Paper, write_paper
+from common.settings import checked
+from common.tracking.summary import publish
+
+
+def main(request: Request) -> None:
+    choice = request.config.hydra.runtime.choices.paper or "laptop"
+    if request.config.hydra.runtime.choices.experiment:
+        raise UsageError(
+            "`withheld paper` takes its experiments from paper=<name>, not experiment=."
+        )
+    others = [text for text in request.arguments if not text.startswith("paper=")]
+    values = OmegaConf.to_container(request.compose((f"paper={choice}",)).paper, resolve=True)
+    paper = checked(Paper, values, "paper")  # type: ignore[arg-type]
+    experiments = []
+    for name, overrides in paper.experiments.items():
+        own = compose_experiments(request.compose, [f"experiment={name}", *overrides, *others])
+        if len(own) > 1:
+            raise UsageError("A paper holds one report of each experiment, so it sweeps only axes.")
+        experiments += own
+    for experiment in experiments:
+        if any(cell.result() is None for cell in experiment.cells):
+            experiment.study.check_installed()
+    # One at a time, since each has launch settings of its own.
+    if not all([train_missing(request, [experiment]) for experiment in experiments]):  # noqa: C419
+        return
+    reports = [assemble(experiment) for experiment in experiments]
+    for experiment, report in zip(experiments, reports, strict=True):
+        write_report(report)
+        publish(experiment, report)
+    files = write_paper(paper, reports, experiments[0].root / "papers" / choice)
+    if request.command.as_json:
+        print(json.dumps({path.suffix[1:]: str(path) for path in files}, indent=1))
+    else:
+        print("Paper: {}\nLaTeX: {}".format(*files))

@@ -1,0 +1,69 @@
+"""Several reports as one folder: an HTML index, and one LaTeX document with all that it needs."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock
+from pydantic import model_validator
+
+from common.reporting.document import Report
+from common.reporting.findings import Outcome
+from common.reporting.folder import rendered
+from common.reporting.formats import ABSENT, latex_text
+from common.settings import Settings
+from common.store.files import write_bytes
+
+
+class Claim(Settings):
+    published: str
+    experiment: str
+    verdict: str  # the name of the experiment's verdict on it
+    scale: str
+
+
+class Paper(Settings):
+    title: str
+    experiments: dict[str, tuple[str, ...]]  # with any overrides
+    claims: tuple[Claim, ...]
+
+    @model_validator(mode="after")
+    def _claims_have_experiments(self) -> Self:
+        if absent := [c.experiment for c in self.claims if c.experiment not in self.experiments]:
+            raise ValueError(f"a claim names {absent[0]}, which is not among its experiments")
+        return self
+
+
+@dataclass(frozen=True)
+class Entry:
+    claim: Claim
+    ours: str
+    outcome: Outcome
+    scale: str
+
+
+def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[Path, Path]:
+    """Returns the HTML index and the LaTeX document."""
+    by_name = {report.experiment: report for report in reports}
+    entries = [_entry(claim, by_name[claim.experiment]) for claim in paper.claims]
+    values = {"paper": paper, "entries": entries, "reports": reports, "tex": latex_text}
+    texts = {name: rendered(f"{name}.jinja", **values) for name in ("index.html", "paper.tex")}
+    with FileLock(folder / ".lock"):
+        for report in reports:
+            shutil.rmtree(folder / report.experiment, ignore_errors=True)
+            skipped = shutil.ignore_patterns(".*", "exploratory")
+            shutil.copytree(report.folder, folder / report.experiment, ignore=skipped)
+        for name, text in texts.items():
+            write_bytes(folder / name, text.encode())
+    return folder / "index.html", folder / "paper.tex"
+
+
+def _entry(claim: Claim, report: Report) -> Entry:
+    scale = claim.scale
+    if not report.confirmatory:  # the declared scale may not be the one that ran
+        scale = f"Exploratory. Overrides: {report.provenance['Overrides']}"
+    if verdict := report.findings.verdicts.get(claim.verdict):
+        return Entry(claim, verdict.reason, verdict.outcome, scale)
+    return Entry(claim, ABSENT, Outcome.NOT_EVALUABLE, scale)

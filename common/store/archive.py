@@ -1,0 +1,55 @@
+"""An experiment's results as one zip file of JSON and Parquet, without weights."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from common.errors import UsageError, describe
+from common.store.files import (
+    content_hash,
+    file_hash,
+    parse_record,
+    record_bytes,
+    write_bytes,
+    write_with,
+)
+
+RECORD = "archive.json"
+MAX_BYTES = 8 << 30  # unpacked
+_MEMBER = re.compile(r"(runs|data|ledger)(/\w[\w.-]*)+\.(json|parquet)")
+
+
+def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any]) -> None:
+    def write(partial: Path) -> None:
+        hashes = {}
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+            for file in sorted(set(files)):
+                name, content = str(file.relative_to(root)), file.read_bytes()
+                hashes[name] = content_hash(content)
+                archive.writestr(name, content)
+            archive.writestr(RECORD, record_bytes({**record, "files": hashes}))
+
+    write_with(path, write)
+
+
+def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
+    """Into a store of its own under `root`. Returns that store and the archive's record."""
+    store = root / "imported" / file_hash(path)[:12]
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise ValueError(f"it holds more than {MAX_BYTES >> 30} GB")
+            record = parse_record(archive.read(RECORD), path, "Export it again.")
+            if odd := [name for name in record["files"] if not _MEMBER.fullmatch(name)]:
+                raise ValueError(f"it names the file {odd[0]!r}")
+            for name, expected in record["files"].items():
+                if content_hash(content := archive.read(name)) != expected:
+                    raise ValueError(f"{name} does not match its recorded hash")
+                if not (store / name).exists():
+                    write_bytes(store / name, content)
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        raise UsageError(f"{path} is not a whole export ({describe(error)}).") from None
+    return store, record

@@ -1,0 +1,4 @@
+# @package _global_
+condition_of: opm
+model:
+  _target_: one_module.OneModule

@@ -1,0 +1,70 @@
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from common.store.files import content_hash, parse_record, record_bytes
+from tests.lab import Lab
+
+
+def exported(toy, *arguments):
+    return Path(toy.json("export", *arguments)[0]["archive"])
+
+
+def elsewhere(toy):
+    return Lab(toy.folder / "elsewhere", toy.fixed[0])
+
+
+def rewritten(path, files=(), **changes):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()} | dict(files)
+    record = parse_record(members["archive.json"], path, "") | changes
+    record["files"] |= {name: content_hash(content) for name, content in dict(files).items()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (members | {"archive.json": record_bytes(record)}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("arguments", [(), ("data.seed=1", "forked=true", "seed=2,3")])
+def test_an_export_rebuilds_the_same_report_without_weights(toy, arguments):
+    report, path = toy.train(*arguments), exported(toy, *arguments)
+    assert {Path(name).suffix for name in zipfile.ZipFile(path).namelist()} == {".json", ".parquet"}
+    other = elsewhere(toy)
+    again = other.json("report", f"archive={path}")
+    assert Path(again.pop("dir")).is_relative_to(other.root)
+    assert again == {key: value for key, value in report.items() if key != "dir"}
+
+
+def test_labels_that_are_shut_are_not_exported(toy):
+    toy.train("seed=5")
+    path = exported(toy, "seed=5")
+    assert not [name for name in zipfile.ZipFile(path).namelist() if "sealed" in name]
+    assert "stay shut" in elsewhere(toy).json("report", f"archive={path}")["standing"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"files": {"runs/../../../planted.json": b"{}"}}, "names the file"),
+        ({"files": {"runs/toy/planted.py": b""}}, "names the file"),
+        ({"overrides": ["study.analyse._target_=builtins.print"]}, "could name code"),
+        ({"overrides": ["width=${oc.env:HOME}"]}, "could name code"),
+        ({"overrides": ["root=planted"]}, "could name code"),
+        ({"experiment": "../planted"}, "not an experiment here"),
+        ({"overrides": ["plan.threshold=0.1"]}, "another plan"),
+    ],
+)
+def test_an_archive_can_name_no_code_and_no_place_outside_root(toy, changes, message):
+    toy.train("trainer.max_steps=1")
+    path = exported(toy, "trainer.max_steps=1")
+    rewritten(path, **changes)
+    assert message in elsewhere(toy)("report", f"archive={path}", status=2).err
+    assert not [*toy.folder.rglob("planted*")]
+
+
+def test_a_damaged_archive_is_refused(toy):
+    toy.train()
+    path = exported(toy)
+    path.write_bytes(path.read_bytes()[:-100])
+    assert "not a whole export" in elsewhere(toy)("report", f"archive={path}", status=2).err
+    assert "Only `withheld report`" in toy("run", f"archive={path}", status=2).err
