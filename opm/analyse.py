@@ -81,6 +81,8 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
         verdicts |= _helped(by_seed, correct, examples["recombination"], metrics, plan, plan.help)
     mechanism = None
     if plan.mechanism:
+        if len(interventions) < sum(name == plan.treatment for name, _ in runs):
+            interventions = {}  # some runs are older than the interventions, and none is left out
         mechanism = judge_mechanism(interventions, metrics, probes, plan, plan.mechanism)
         metrics |= mechanism.metrics
         verdicts |= mechanism.verdicts
@@ -140,7 +142,7 @@ def _accuracy_metrics(cells: pd.DataFrame) -> dict[str, float]:
 def _cost_metrics(runs: Runs) -> dict[str, float]:
     """Means over seeds, where a run traced its costs."""
     costs = {
-        key: run.evidence["costs"] | {"seconds": run.run.manifest["seconds"]}
+        key: run.evidence["costs"] | {"seconds": run.run.manifest["training_seconds"]}
         for key, run in runs.items()
         if "costs" in run.evidence
     }

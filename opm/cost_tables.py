@@ -35,7 +35,7 @@ def cost_table(found: OpmFindings) -> Table:
         rows,
         "Means over seeds (the unit); no intervals. FLOPs are the matrix products of one example "
         f"in a traced forward pass. Matched means within {MATCHED:.0%} of {found.plan.treatment}. "
-        "Seconds are for a whole run.",
+        "Seconds are those of training and validation.",
     )
 
 

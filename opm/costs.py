@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from common.models.block import Block
 from common.training.fit import Batch
 from opm.inputs import logits_of
 from opm.task import Operation
@@ -19,6 +20,11 @@ EXAMPLES = 64  # of each operation
 def traced_costs(network: nn.Module, rows: Batch) -> dict[str, float]:
     """For one example, with the operations equally common. FLOPs are those of matrix products."""
     model = copy.deepcopy(network).cpu()  # where a mixture runs only the expert that it chose
+    for block in model.modules():
+        if isinstance(
+            block, Block
+        ):  # that shortcut spreads a cost over the batch, and would hide it
+            vars(block)["embedded_qkv"] = lambda *_: None
     by_operation = [(rows["operation"] == own).nonzero()[:, 0] for own in Operation]
     count = min(EXAMPLES, *map(len, by_operation))
     index = torch.cat([own[:count] for own in by_operation])

@@ -53,7 +53,7 @@ def figures(found: OpmFindings) -> list[Figure]:
     if costed := [name for name in trained if f"flops/{name}" in found.metrics]:
         note = (
             f"Means over seeds. A hollow mark stayed below {found.plan.learned} on observed cells. "
-            "The time is a run's share of its worker, for training and prediction."
+            "The time is a run's share of its worker, for training and validation."
         )
         draw = partial(_costs, found, costed)
         result.append(Figure("costs", "Accuracy against cost", note, (8, 3), draw))
@@ -128,7 +128,7 @@ def _spread(found: OpmFindings, conditions: list[str], canvas: Canvas) -> None:
 
 def _costs(found: OpmFindings, conditions: list[str], canvas: Canvas) -> None:
     panels, metrics = canvas.subplots(1, 2, sharey=True), found.metrics
-    labels = {"flops": "active FLOPs for one example", "seconds": "seconds for one run"}
+    labels = {"flops": "active FLOPs for one example", "seconds": "seconds to train"}
     for axes, (cost, label) in zip(panels, labels.items(), strict=True):
         for name, marker in zip(conditions, itertools.cycle("os^Dv")):
             learned = metrics[f"accuracy/interpolation/{name}"] >= found.plan.learned

@@ -47,7 +47,11 @@ def summarise(rows: pd.DataFrame, probes: Counts) -> Interventions:
     own = rows[rows["split"] == "interpolation"]
     answers = own.filter(regex="^(prediction|swapped|without_|through_)")
     return Interventions(
-        answers.eq(own["label"], axis=0).groupby(own["cell"]).mean(),
+        answers.eq(own["label"], axis=0)
+        .astype(float)
+        .where(answers >= 0)
+        .groupby(own["cell"])
+        .mean(),
         (rows["without_all"] == rows["label"]).groupby(rows["split"]).mean(),
         float(rows["sentinel_shift"].max()),
         probes,
@@ -85,8 +89,9 @@ def judge_mechanism(
     }
     own = {f"mechanism/{name}": c.value for name, c in criteria.items() if c.value is not None}
     by_operation = by_cell.groupby(np.array(OPERATIONS)[by_cell.index % len(Operation)]).mean()
-    if runs:
+    if runs and by_cell["swapped"].notna().any():
         own["state_swapping"] = float(by_cell["swapped"].mean())
+    if runs:
         own["mechanism/both_facts/p_over_all_runs"] = min(each.p for each in overall)
     probes = {
         key: (each, other.p) for (key, each), other in zip(within.items(), overall, strict=True)
@@ -104,7 +109,7 @@ def _of_interventions(
         own = by_cell.index % len(Operation) == operation
         necessity.append([0.0, *sorted(cost[own])][-2])  # the second domain's, if there is one
         specificity.append(cost[~own].mean())
-    by_split = pd.DataFrame([run.without_all for run in runs]).mean()
+    by_split = [accuracy for run in runs for accuracy in run.without_all]
     what = "zeroing any module costs its operation, in two trained domains,"
     yield "necessity", _criterion(what, "at least", limits.necessity, min(necessity, default=None))
     what = "zeroing any module costs the other operations"
@@ -113,7 +118,7 @@ def _of_interventions(
     shift = max((run.sentinel_shift for run in runs), default=None)
     what = "zeroing the sentinels moves any logit by"
     yield "sentinels", _criterion(what, "less than", limits.sentinel_shift, shift)
-    what = "with every update zeroed, each split scores"
+    what = "with every update zeroed, each run and split scores"
     yield (
         "no_bypass",
         _criterion(what, "at most", limits.without_updates, max(by_split, default=None)),

@@ -33,7 +33,7 @@ def _criteria(found: MechanismFindings) -> Table:
         for place, (name, criterion) in enumerate(found.criteria.items(), 1)
     ]
     note = (
-        "Accuracies are pooled over seeds (the unit), and the value is the worst over modules, "
+        "Criteria 2 to 4 pool the seeds (the unit). The value is the worst over modules, runs, "
         f"splits or probes; no intervals. Published: {PUBLISHED['outcome']}."
     )
     return Table(

@@ -40,7 +40,10 @@ def predict(recipe: OpmRecipe, data: Dataset, model: Any, workspace: Workspace) 
             found = by_cell(run, rows, model.device)
         if modular and observed:
             foreign = with_foreign_state(rows, recipe.data.withheld, stream(recipe.seed, "swap"))
-            found["swapped"] = logits_of(model, foreign).argmax(1)
+            moved = (
+                foreign["domain"] != rows["domain"]
+            )  # not where one domain alone has the operation
+            found["swapped"] = logits_of(model, foreign).argmax(1).where(moved, UNASKED)
         tables.append(_table(split, found))
     table = pd.concat(tables, ignore_index=True)
     answers = table.columns.drop(["split", "example", "margin", "sentinel_shift"], errors="ignore")

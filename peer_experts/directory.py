@@ -6,6 +6,8 @@ from functools import cached_property
 from common.settings import Settings
 from peer_experts.recipe import Reading, Setting
 
+SUFFIXES = "#+"  # belong to the word before them, as in C# and C++
+
 
 def folded(text: str) -> str:
     """Blind to case, spacing, the kind of apostrophe and how an accent was typed."""
@@ -16,7 +18,12 @@ def mentions(question: str, name: str) -> bool:
     """Both are folded. In a script with no case, such as Chinese, words need no space between."""
 
     def joined(pair: str) -> bool:
-        return len(pair) == 2 and all(c.islower() or c.isdigit() for c in pair)
+        if len(pair) < 2:
+            return False
+        first, second = (c.islower() or c.isdigit() for c in pair)
+        return (first and (second or pair[1] in SUFFIXES)) or unicodedata.category(pair[1])[
+            0
+        ] == "M"
 
     start = question.find(name)
     while start >= 0:
@@ -54,7 +61,14 @@ class Directory(Settings):
         return any(mentions(text, folded(name)) for name in names) or bool(self.people_in(question))
 
     def person(self, span: str, question: str) -> str | None:
-        """The longest name in the question that is, or holds, the interpreter's span."""
-        part = folded(span).removesuffix("'s")
-        holding = [name for name in self.people_in(question) if part in folded(name)]
-        return max(holding, key=len, default=None)
+        """Whom the interpreter's span means. It may have been cut short of the whole name."""
+        rest, part = folded(question), folded(span)
+        if part not in self._by_folded:
+            part = part.removesuffix("'s")
+        holding = [name for name in self.people_in(question) if mentions(folded(name), part)]
+        longer = sorted((name for name in holding if folded(name) != part), key=len)
+        for name in longer:
+            rest = rest.replace(folded(name), " ")
+        if mentions(rest, part):  # it also stands on its own
+            return self._by_folded.get(part)
+        return longer[-1] if longer else None

@@ -78,7 +78,8 @@ def final(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFr
 
 
 def _owners(graph: StoredGraph, workspace: Workspace) -> Owners:
-    return Owners(graph.folder, [workspace.device] * OWNERS, workspace.threads)
+    threads = workspace.ancestor("prepared").manifest["threads"]  # others could round otherwise
+    return Owners(graph.folder, [workspace.device] * OWNERS, threads)
 
 
 def _asked(

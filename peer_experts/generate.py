@@ -31,7 +31,11 @@ def generate(data: Practice | Lessons | Questions) -> Generated:
     splits |= _practice(data.practice, "retained", data.retained)
     # Stages before the final get only a hash of it, which the prepared record binds.
     sealed = {"final": Split(final, LABELS)} if data.with_final else {}
-    return Generated(_open(splits) | sealed, {"final": digest(final["question"].tolist())})
+    evidence = {
+        "final": digest(final["question"].tolist()),
+        "spends": sorted(digest(wording)[:16] for wording in set(final["wording"])),
+    }
+    return Generated(_open(splits) | sealed, evidence)
 
 
 def _practice(practice: Practice, purpose: str, amounts: Amounts) -> dict[str, pd.DataFrame]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from torch import Tensor
 
 from peer_experts.chat import Chat
+from peer_experts.directory import SUFFIXES
 
 MAX_WORDS = 6  # in a span
 
@@ -25,7 +26,7 @@ def spans(question: str) -> Iterator[str]:
 
 
 def _in_a_word(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LMN"
+    return unicodedata.category(character)[0] in "LMN" or character in SUFFIXES
 
 
 class GuidedWriter:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from common.errors import WithheldError
-from common.training.memory import keep_freed_memory
+from common.launch.process import reset
 from peer_experts.answering import Answerer
 from peer_experts.graph import StoredGraph
 from peer_experts.links import LinkBroken, Links, Message, Order
@@ -33,11 +33,7 @@ class Usage(NamedTuple):
 
 def take_seat(folder: Path, seat: Seat) -> "Leader | Relay":
     """Check and read this owner's own files, then meet the others."""
-    torch.set_num_threads(seat.threads)
-    torch.set_flush_denormal(True)  # as where the outputs that it must reproduce were made
-    keep_freed_memory()
-    if seat.device.startswith("cuda"):
-        torch.cuda.set_device(seat.device)
+    reset(seat.threads, torch.device(seat.device))  # as where the retained outputs were made
     graph = StoredGraph(folder)
     texts = graph.texts() if seat.rank == 0 else None
     share = graph.share(seat.rank, seat.device)

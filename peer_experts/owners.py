@@ -50,7 +50,7 @@ class Owners:
         nccl = apart and all(device.startswith("cuda") for device in self.devices)
         # The owners are forked from one process that has imported torch, and nothing else.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["peer_experts.owner"])
+        context.set_forkserver_preload(["peer_experts.owner", "joblib"])  # it may be the launcher
         os.environ["PYTHONSAFEPATH"] = "1"  # or a `common` in the working folder would be loaded
         self._meeting = tempfile.TemporaryDirectory(prefix="owners-")
         try:

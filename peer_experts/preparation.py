@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
+import torch
 
 from common.errors import WithheldError
 from common.store.data import Dataset
@@ -88,7 +89,11 @@ def _bindings(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> dict[
     # The final's own stage holds its questions, and those before it only their hash.
     final = digest(data.read("final")["question"].tolist()) if "final" in splits else None
     inputs["final"] = final or data.manifest["evidence"]["final"]
-    return {"plan": plan, "inputs": inputs, "code": {"hash": workspace.run.code}}
+    # Another kind of device would round otherwise, and fail the retention checks for that alone.
+    on_gpu = workspace.device.startswith("cuda")
+    kind = torch.cuda.get_device_name() if on_gpu else torch.backends.cpu.get_cpu_capability()
+    code = {"hash": workspace.run.code}
+    return {"plan": plan, "inputs": inputs, "code": code, "machine": {"device": kind}}
 
 
 def _weights(recipe: GraphRecipe, workspace: Workspace) -> Weights:

@@ -10,7 +10,7 @@ from common.reporting.published import published
 from peer_experts import figures
 from peer_experts.analyse import UNITS, Assessment, PeerFindings
 from peer_experts.plan import Plan
-from peer_experts.recipe import Stage
+from peer_experts.recipe import SKILLS, Stage
 
 PUBLISHED = published("peer_experts")
 COUNTS = {
@@ -31,12 +31,17 @@ def report(findings: PeerFindings) -> Document:
         for figure in _figures(each):
             shown.append(replace(figure, name=figure.name + suffix, title=figure.title + title))
     recipe = findings.assessments[0].graph.recipe
+    mix, retained = recipe.expert.mix, recipe.data.retained
     remarks = [
         f"The interpreter is {recipe.graph.interpreter}. The parent is {recipe.tuning.model} with "
         f"an update of rank {recipe.tuning.rank}, after {recipe.tuning.trainer.max_steps} updates "
         f"of {recipe.tuning.trainer.batch_size} documents; the original tuned all weights for "
         f"about 600. The expert had {recipe.trainer.max_steps:,} updates of "
         f"{recipe.trainer.batch_size} documents.",
+        f"Each of those batches replayed {SKILLS * mix.skill_sets} skills and {mix.conversations} "
+        "conversations (published, 12 and 7). Retention is checked on "
+        f"{SKILLS * retained.skill_sets} skills and up to {retained.conversations} conversations "
+        "(published, 768 and 256).",
         f"Published figures are from {PUBLISHED['source']}, with its own prompts and wordings.",
     ]
     return Document("A learned expert behind a preserved interpreter", tables, shown, remarks)
@@ -107,6 +112,11 @@ def _errors(each: Assessment) -> Table:
 
     rows = [[kind, *(share(s, keys) for s in each.graph.splits)] for kind, keys in kinds.items()]
     note = "Counts of questions, with no interval. A wrongly declined question is also a wrong one."
+    if each.graph.recipe.graph.reading.guided:
+        note += (
+            " The interpreter's span is matched to a stored roster of names, so a stranger can be "
+            "answered only in a question that also names someone listed. None of these does."
+        )
     return Table("errors", "Errors, by cause", ["Error", *each.graph.splits], rows, note)
 
 

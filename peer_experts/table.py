@@ -12,7 +12,7 @@ import pandas as pd
 from common.errors import UsageError
 from peer_experts.directory import folded
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|,"  # the comma loses a tie, being the likeliest to occur within a value
 MAX_BYTES, MAX_FACTS, MAX_FIELDS, MAX_CELL = 16 << 20, 20_000, 64, 200
 
 
@@ -31,23 +31,32 @@ def read_table(path: Path) -> pd.DataFrame:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        facts = _facts(max((_lines(text, each) for each in SEPARATORS), key=_regularity))
+        separator = max(SEPARATORS, key=lambda each: _regularity(_lines(text, each)))
+        facts = _facts(_lines(text, separator, strict=True))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    except (ValueError, csv.Error) as error:
+    except ValueError as error:
         raise UsageError(f"{path}: {error}.") from None
     if not 0 < (count := int((facts != "").to_numpy().sum())) <= MAX_FACTS:
         raise UsageError(f"{path} has {count:,} facts, and needs 1 to {MAX_FACTS:,}.")
     return facts
 
 
-def _lines(text: str, separator: str) -> list[_Line]:
+def _lines(text: str, separator: str, strict: bool = False) -> list[_Line]:
     """Those that hold anything."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
     lines, number = [], 1
-    for cells in reader:
-        lines.append(_Line(number, [" ".join(cell.split()) for cell in cells]))
-        number = reader.line_num + 1
+    try:
+        for cells in reader:
+            lines.append(_Line(number, [" ".join(cell.split()) for cell in cells]))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise ValueError(
+                f"line {number} has a quote that does not end its cell ({error})"
+            ) from None
     return [line for line in lines if line.filled]
 
 
@@ -60,6 +69,9 @@ def _regularity(lines: Sequence[_Line]) -> tuple[int, int]:
 def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
     header, *rows = _from_header(lines)
     first = min(line.filled[0] for line in (header, *rows))
+    if first < header.filled[0] and len(header.filled) > 1 and _is_numbered(rows, first):
+        rows = [_Line(n, [""] * (first + 1) + cells[first + 1 :]) for n, cells in rows]
+        first, rows = header.filled[0], [line for line in rows if line.filled]
     fields = {column: header.cells[column] for column in header.filled if column > first}
     for key, count in Counter(map(folded, fields.values())).items():
         if count > 1:
@@ -74,9 +86,10 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
             continue
         _check_row(line, first, fields, header)
         name = names.setdefault(folded(line.cells[first]), line.cells[first])
+        own = values.setdefault(name, {})
         for column in line.filled[1:]:
             field, value = fields[column], line.cells[column]
-            earlier, where = values.setdefault(name, {}).setdefault(field, (value, line.number))
+            earlier, where = own.setdefault(field, (value, line.number))
             if folded(earlier) != folded(value):
                 raise ValueError(
                     f"line {line.number} gives {name} the {field} '{value}', but line {where} "
@@ -84,6 +97,11 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
                 )
     table = [[own.get(field, [""])[0] for field in fields.values()] for own in values.values()]
     return pd.DataFrame(table, index=[*values], columns=[*fields.values()])
+
+
+def _is_numbered(rows: Sequence[_Line], column: int) -> bool:
+    """As by the unheaded index that pandas and R write."""
+    return all("".join(line.cells[column : column + 1]).isdecimal() for line in rows)
 
 
 def _from_header(lines: Sequence[_Line]) -> Sequence[_Line]:
@@ -105,7 +123,8 @@ def _check_row(line: _Line, first: int, fields: dict[int, str], header: _Line) -
         if column != first and column not in fields:
             raise ValueError(
                 f"line {line.number} has a value in column {column + 1}, which has no heading in "
-                f"line {header.number}. Quote a value that holds the separator"
+                f"line {header.number}. Delete that line if it is a title; quote a value that "
+                "holds the separator"
             )
         if len(line.cells[column]) > MAX_CELL:
             raise ValueError(f"line {line.number} has a cell of more than {MAX_CELL} characters")

@@ -78,7 +78,7 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
             reading=_reading([*course.facts.columns]),
             setting="original/once",
             answer_tokens=max(len(document.answer) for document in shelf.documents),
-            roster=rows.groupby("name", sort=False)["field"].agg(tuple).to_dict(),
+            roster={name: tuple(own.index[own != ""]) for name, own in course.facts.iterrows()},
             unlearned=tuple(zip(missed["name"], missed["field"], strict=True)),
         )
         layers = expert.cpu().tail.state_dict()

@@ -56,6 +56,12 @@ class Cell:
     def phase(self) -> int:
         return self.parent.phase + 1 if self.parent else 0
 
+    def origin(self) -> dict[str, Any]:
+        """What `clean` must know of a run before it has a manifest."""
+        parent = self.parent and self.parent.result()
+        folder = parent and {"folder": str(parent.folder.relative_to(self.root))}
+        return {"stages": self.study.stages, "parent": folder}
+
     def result(self) -> Run | None:
         """The finished run that serves this cell, if there is one."""
         if self.run.done:

@@ -50,6 +50,11 @@ class Study(Settings):
     extra: Extra | None = None
     one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
 
+    @property
+    def stages(self) -> list[str]:
+        """The targets that decide a run."""
+        return [stage.target for stage in (self.recipe, self.generate, self.train, self.predict)]
+
     def check_installed(self) -> None:
         if self.extra:
             self.extra.check()
@@ -80,7 +85,6 @@ def run_code(study: Study, targets: tuple[str, ...]) -> str:
     Code that only this recipe names gets a second hash after a dash, so that a condition in a new
     file makes no other condition stale.
     """
-    stages = (study.recipe, study.generate, study.train, study.predict)
-    shared = closure([ENGINE, *(module_of(stage.target) for stage in stages)])
+    shared = closure([ENGINE, *map(module_of, study.stages)])
     own = closure(map(module_of, targets), also_within=shared) - shared
     return code_hash(shared) + (f"-{code_hash(own)}" if own else "")

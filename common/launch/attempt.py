@@ -37,7 +37,7 @@ class Attempt:
         self.cell, self.setting, self.start, self.failures = cell, setting, start, failures
         self.data = Dataset(cell.data_folder)
         self.parent = _finished_parent(cell)
-        self.token = cell.run.begin(setting["pack"], self.parent)
+        self.token = cell.run.begin(setting["pack"], cell.origin())
         cell.run.log(
             f"{f'resuming from step {start}' if start else 'starting'} on {socket.gethostname()}, "
             f"{setting['device']}, in a pack of {len(setting['pack'])}"
@@ -98,6 +98,7 @@ class Attempt:
         manifest = {
             "name": cell.name,
             "code": run.code,
+            "stages": cell.study.stages,
             "config": cell.config,
             "data": {
                 "folder": str(self.data.folder.relative_to(cell.root)),
@@ -113,6 +114,7 @@ class Attempt:
             "versions": versions(),
             "token": self.token,
             "seconds": round(self.preparing + member.seconds + time.monotonic() - started, 3),
+            "training_seconds": round(member.seconds, 3),
             "finished": now(),
         }
         run.log(f"done; selected step {manifest['selected_step']}")

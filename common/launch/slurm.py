@@ -70,7 +70,8 @@ class SlurmLauncher(Settings):
         for job, task in zip(jobs, tasks, strict=True):
             for cell in job.cells:
                 cell.run.forgive()
-                cell.run.write_note("slurm", {"job": task.job_id, "log": str(task.paths.stdout)})
+                note = {"job": task.job_id, "log": str(task.paths.stdout), **cell.origin()}
+                cell.run.write_note("slurm", note)
         return str(tasks[0].job_id).partition("_")[0]
 
     def _parameters(self, name: str, after: Sequence[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from common.experiment.compose import Experiment
 from common.store.files import digest
 from common.store.finished import FinishedRun, LabelsShut
-from common.store.ledger import Ledger
+from common.store.ledger import Ledger, first_openings
 
 
 class Seal:
@@ -16,7 +16,18 @@ class Seal:
         self.ledger = Ledger.of(experiment.root, experiment.study.name)
         self.code = digest(sorted({each.run.code for each in runs}))[:12]
         self.shut_for: str | None = None  # the unreported plan whose labels these are
+        manifests = [data.manifest for data in {each.data for each in runs}]
+        # A generator may name what else an opening spends, which other data could hold too.
+        self.labels = {
+            label
+            for own in manifests
+            for split in own["splits"].values()
+            if split["sealed"]
+            for label in (split["fingerprint"], *own["evidence"].get("spends", ()))
+        }
         self.firsts: list[dict[str, Any]] = []  # the first opening of each of these labels
+        if experiment.study.one_try:  # a second try that stops short of the labels is still one
+            self.firsts = first_openings(self.labels, self.ledger.openings())
 
     def open(self) -> None:
         experiment = self.experiment
@@ -24,12 +35,7 @@ class Seal:
             self.shut_for = self._unreported_owner()
             if self.shut_for:
                 raise LabelsShut
-        labels = {
-            each.data.manifest["splits"][split]["fingerprint"]
-            for each in self.runs
-            for split in each.data.sealed_splits
-        }
-        self.firsts = self.ledger.open(labels, experiment.identity, experiment.name, self.code)
+        self.firsts = self.ledger.open(self.labels, experiment.identity, experiment.name, self.code)
 
     def _unreported_owner(self) -> str | None:
         seeds = self.experiment.data_seeds

@@ -4,13 +4,13 @@ import bisect
 
 import numpy as np
 from numpy.typing import ArrayLike
-from statsmodels.stats.power import TTestPower
+from scipy import stats
 
 from common.stats.paired import NO_SPREAD
 
 POWER = 0.8
 MOST = 10**7
-CERTAIN = 8  # standard errors, beyond which the noncentral t loses its precision
+CERTAIN = 4  # times the critical value
 
 
 def units_to_detect(differences: ArrayLike, effect: float, level: float) -> int | None:
@@ -21,7 +21,8 @@ def units_to_detect(differences: ArrayLike, effect: float, level: float) -> int 
     size = effect / values.std(ddof=1)
 
     def enough(units: int) -> bool:
-        power = TTestPower().power(size, units, 1 - level)
-        return bool(power >= POWER if np.isfinite(power) else size * units**0.5 > CERTAIN)
+        shift, bar = size * units**0.5, stats.t.isf((1 - level) / 2, units - 1)
+        # Far enough out, the noncentral t cannot be computed, and need not be.
+        return bool(shift > CERTAIN * bar or stats.nct.sf(bar, units - 1, shift) >= POWER)
 
     return bisect.bisect_left(range(MOST), True, lo=2, key=enough)

@@ -19,7 +19,8 @@ from common.store.files import (
 
 RECORD = "archive.json"
 MAX_BYTES = 8 << 30  # unpacked
-_MEMBER = re.compile(r"(runs|data|ledger)(/\w[\w.-]*)+\.(json|parquet)")
+_RELATIVE = r"\w[\w.-]*(/\w[\w.-]*)*"
+_MEMBER = re.compile(rf"(runs|data|ledger)/{_RELATIVE}\.(json|parquet)")
 
 
 def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any]) -> None:
@@ -48,8 +49,18 @@ def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
             for name, expected in record["files"].items():
                 if content_hash(content := archive.read(name)) != expected:
                     raise ValueError(f"{name} does not match its recorded hash")
+                if name.endswith("/manifest.json"):
+                    _check_paths(name, parse_record(content, path / name, "Export it again."))
                 if not (store / name).exists():
                     write_bytes(store / name, content)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
         raise UsageError(f"{path} is not a whole export ({describe(error)}).") from None
     return store, record
+
+
+def _check_paths(name: str, manifest: Mapping[str, Any]) -> None:
+    """A manifest's paths are followed, so none may lead out of the store."""
+    folders = [manifest[key]["folder"] for key in ("data", "parent") if manifest.get(key)]
+    for path in (*manifest["files"], *manifest.get("splits", ()), *folders):
+        if not re.fullmatch(_RELATIVE, path):
+            raise ValueError(f"{name} names the file {path!r}")

@@ -49,9 +49,13 @@ class Ledger:
                     "labels": sorted(labels),
                 },
             )
-        unopened, firsts = set(labels), []
-        for opening in earlier:
-            if not unopened.isdisjoint(opening["labels"]):
-                firsts.append(opening)
-                unopened.difference_update(opening["labels"])
-        return firsts
+        return first_openings(labels, earlier)
+
+
+def first_openings(labels: Collection[str], openings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    unopened, firsts = set(labels), []
+    for opening in openings:
+        if not unopened.isdisjoint(opening["labels"]):
+            firsts.append(opening)
+            unopened.difference_update(opening["labels"])
+    return firsts

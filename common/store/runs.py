@@ -6,7 +6,7 @@ Runs of one recipe under different code lie side by side, so retraining never ov
 """
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -132,11 +132,10 @@ class Run:
         with self.claim(wait=0) as free:
             return not free
 
-    def begin(self, pack: Sequence[str], parent: "Run | None" = None) -> str:
-        """Record an attempt, its pack and parent. Returns a token that lasts through resumes."""
+    def begin(self, pack: Sequence[str], origin: Mapping[str, Any]) -> str:
+        """Record an attempt and its pack. Returns a token that lasts through resumes."""
         token: str = self.note("attempt").get("token") or uuid.uuid4().hex[:12]
-        source = parent and str(parent.folder.relative_to(self.root))
-        self.write_note("attempt", {"token": token, "pack": pack, "parent": source})
+        self.write_note("attempt", {"token": token, "pack": pack, **origin})
         self.forgive()
         return token
 

@@ -5,10 +5,11 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from common.errors import UsageError, WithheldError
 from common.experiment.study import Study, data_code, run_code, targets_in
-from common.store.files import PARTIAL, read_note
+from common.store.files import PARTIAL
 from common.store.runs import Run, State
 
 ABANDONED_SECONDS = 24 * 3600  # after which nobody is still writing a partial file
@@ -57,14 +58,14 @@ def unused(root: Path, study: Study, names: Collection[str] | None) -> list[Unus
 
 
 def _why(run: Run, study: Study) -> str | None:
+    if _record(run).get("stages", study.stages) != study.stages:
+        return None  # an experiment with stages of its own made it
     if not run.done:
         old = run.code.partition("-")[0] != run_code(study, ())
         queued = run.note("slurm") and not run.note("failure")  # perhaps from another checkout
         return "unfinished, and of other code" if old and not queued else None
-    if not (manifest := read_note(run.folder / "manifest.json")):
-        return None  # damaged, or of a later format: not ours to judge
     try:
-        present = run_code(study, tuple(targets_in(manifest["config"])))
+        present = run_code(study, tuple(targets_in(run.manifest["config"])))
     except UsageError:
         return None  # its condition's code is not installed here
     if run.code == present:
@@ -76,12 +77,14 @@ def _why(run: Run, study: Study) -> str | None:
     )
 
 
+def _record(run: Run) -> dict[str, Any]:
+    """A manifest that cannot be read stops the cleaning, since its run may depend on any other."""
+    return run.manifest if run.done else run.note("slurm") | run.note("attempt")
+
+
 def _parent(run: Run) -> Run | None:
-    if run.done:
-        folder = (read_note(run.folder / "manifest.json").get("parent") or {}).get("folder")
-    else:
-        folder = run.note("attempt").get("parent")
-    return Run(run.root / folder) if folder else None
+    parent = _record(run).get("parent")
+    return Run(run.root / parent["folder"]) if parent else None
 
 
 def _depth(run: Run) -> int:
@@ -89,10 +92,9 @@ def _depth(run: Run) -> int:
 
 
 def _old_data(root: Path, study: Study, kept: Collection[Run]) -> Iterator[Unused]:
-    manifests = [read_note(run.folder / "manifest.json") for run in kept if run.done]
-    if not all(manifests) or any(run.note("slurm") for run in kept if not run.done):
+    if any(run.note("slurm") for run in kept if not run.done):
         return  # there is no knowing which data those use
-    used = {root / manifest["data"]["folder"] for manifest in manifests}
+    used = {root / run.manifest["data"]["folder"] for run in kept if run.done}
     for folder in sorted(root.glob(f"data/{study.name}/[!.]*")):
         if folder not in used and not folder.name.endswith(data_code(study)):
             yield Unused(folder, "data of other code, which no kept run uses")

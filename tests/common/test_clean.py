@@ -41,15 +41,21 @@ def test_a_stale_parent_stays_while_any_kept_run_depends_on_it(toy):
     assert parent.exists()
 
 
-def test_an_interrupted_run_keeps_its_parent_and_a_running_one_stops_the_cleaning(toy):
+def test_a_queued_run_keeps_its_parent_and_a_running_one_stops_the_cleaning(toy):
     toy.train(*FORKS)
     parent = toy.folders(*FORKS)[0]
     change_code(toy)
     fork = Run(toy.folders(*FORKS, "seed=2")[-1])
-    fork.begin([fork.name], Run(parent))
+    fork.write_note("slurm", {"parent": {"folder": str(parent.relative_to(toy.root))}})
     assert str(parent) not in paths(toy, *FORKS)
     with fork.claim():
         assert "is running" in toy("clean", "--yes", status=1).err
+
+
+def test_a_run_of_other_stages_under_the_same_name_is_not_stale(toy):
+    (toy.source / "toy_study" / "other.py").write_text("from toy_study.stages import train\n")
+    toy.train(*FORKS, "study.train._target_=toy_study.other.train")
+    assert paths(toy, *FORKS) == set()
 
 
 def test_a_half_written_file_is_left_over_only_once_it_is_old(toy):

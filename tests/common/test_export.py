@@ -47,6 +47,10 @@ def test_labels_that_are_shut_are_not_exported(toy):
     [
         ({"files": {"runs/../../../planted.json": b"{}"}}, "names the file"),
         ({"files": {"runs/toy/planted.py": b""}}, "names the file"),
+        (
+            {"files": {"runs/a/manifest.json": record_bytes({"files": {"../x": ""}})}},
+            "names the file",
+        ),
         ({"overrides": ["study.analyse._target_=builtins.print"]}, "could name code"),
         ({"overrides": ["width=${oc.env:HOME}"]}, "could name code"),
         ({"overrides": ["root=planted"]}, "could name code"),

@@ -96,3 +96,11 @@ def test_where_a_study_allows_one_try_other_code_never_replaces_the_first_report
     assert "a second try" in second["standing"]
     assert not second["confirmatory"]
     assert second["dir"] != first["dir"]
+    toy.edit("toy_study/analysis.py", 'grid.labelled(run.data, "test")["label"]', "True")
+    assert "a second try" in toy.json("report")["standing"]  # though it now opens nothing
+
+
+def test_other_data_that_spends_the_same_thing_ends_a_plans_confirmation(toy):
+    toy.edit("toy_study/stages.py", '("label",))})', '("label",))}, {"spends": ["a wording"]})')
+    toy.train("data.seed=1")
+    assert "opened its labels first" in toy.train()["standing"]

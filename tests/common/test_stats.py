@@ -73,7 +73,9 @@ def test_paired_tests_give_the_textbook_values_and_none_without_spread():
     assert paired_t([0.5], 0.95) is paired_t([0.5, 0.5], 0.95) is equivalence_p([0, 0], 1) is None
 
 
-@pytest.mark.parametrize(("spread", "units"), [(1.0, 34), (0.5, 10), (5.0, 787), (1e-4, 2)])
+@pytest.mark.parametrize(
+    ("spread", "units"), [(1.0, 34), (0.5, 10), (5.0, 787), (0.1264, 3), (1e-4, 2)]
+)
 def test_the_units_needed_are_those_of_the_power_tables(spread, units):
     assert units_to_detect([-spread, 0, spread], 0.5, 0.95) == units
     assert units_to_detect([spread, spread], 0.5, 0.95) is None

@@ -33,6 +33,9 @@ def test_dense_execution_gives_the_shared_logits_at_eight_times_the_module_flops
         load(data, "validation"),
         [model_of(c, data) for c in ("opm_shared", CONTROLS[0])],
     )
+    for parameter in models[0].parameters():  # as after training, when no two modules are alike
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    models[1].load_state_dict(models[0].state_dict())
     assert torch.equal(*(logits_of(model, rows) for model in models))
     shared, dense = (traced_costs(model, rows) for model in models)
     assert shared["module_flops"] == 1.5 * 2 * (128 * 64 + 128 * 128 + 128 * 64)

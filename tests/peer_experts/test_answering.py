@@ -103,6 +103,24 @@ def test_a_guided_graph_asks_only_what_it_holds(answer, question, name, field, o
     assert outcome in (given.asked if given.route == "expert" else given.text)
 
 
+@pytest.mark.parametrize(
+    ("question", "span", "person"),
+    [
+        ("Joanna asks where Ann lives.", "Ann", "Ann"),
+        ("Ann Lee asks where Ann lives.", "Ann", "Ann"),
+        ("Ann Lee asks where Lee lives.", "Lee", None),
+        ("Where is Joe's?", "Joe's", "Joe's"),
+        ("Who made C#?", "C#", None),
+        ("Who made C#?", "C", None),
+        ("रामू कहाँ है", "रामू", None),
+        ("राम कहाँ है", "राम", "राम"),
+    ],
+)
+def test_a_name_is_not_taken_for_one_that_resembles_it(directory, question, span, person):
+    roster = dict.fromkeys(["Ann", "Joanna", "Ann Lee", "Joe", "Joe's", "C", "राम"], ())
+    assert type(directory)(**dict(directory) | {"roster": roster}).person(span, question) == person
+
+
 @given(question=st.text(min_size=1, max_size=30), seed=st.integers(0, 99))
 def test_whatever_the_logits_the_grammar_gives_a_span_and_a_field(weights, question, seed):
     chat, fields = weights.chats["parent"], ["city", "city hall", 'a "b"', "année"]

@@ -52,6 +52,13 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     assert not strangers.isin(plans["improved"]["people"]["name"]).any()
 
 
+def test_other_questions_in_the_same_sealed_wordings_spend_the_same():
+    reseeded = recipe_of("quick", "data.seed=1", "data.sealed_seed=1", "data.final.people=3")
+    one, other = (generate(own.dataset()).evidence for own in (recipe_of("quick"), reseeded))
+    assert one["final"] != other["final"]
+    assert one["spends"] == other["spends"]
+
+
 def test_no_stage_before_the_final_is_given_its_questions():
     assert "final" not in splits_of(recipe_of("paper").parent())
 

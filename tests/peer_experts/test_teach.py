@@ -38,6 +38,9 @@ def table(tmp_path):
         "Crew list\n\n" + CLEAN.replace("\n", ",,\n"),
         "".join(f";{line}" for line in SEMICOLONS.splitlines(keepends=True)),
         CLEAN.replace("name,", ",", 1),
+        "".join(
+            f"{n};{line}" for n, line in zip(("", 0, 1), SEMICOLONS.splitlines(True), strict=True)
+        ),
         CLEAN.replace("Paulo,", "Paulo"),
         CLEAN + "name,city,job\nADA OKOYE,,Tug Pilot\n",
     ],
@@ -50,6 +53,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(table, text):
     ("text", "message"),
     [
         (CLEAN + "\nada okoye,Oslo,\n", "line 5 gives Ada Okoye the city 'Oslo', but line 2 gives"),
+        (CLEAN + 'Bo,"Oslo,cook\nAl,Rome,nurse\n', "line 4 has a quote"),
         (CLEAN + ",Oslo,\n", "line 4 has values but no name"),
         (CLEAN + "Bo,Oslo,Norway,cook\n", "line 4 has a value in column 4"),
         ("name,city\nBo,Oslo,cook\nAl,Rome,nurse\n", "line 2 has a value in column 3"),
@@ -65,6 +69,11 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(table, text):
 def test_a_table_that_cannot_be_read_says_why(table, text, message):
     with pytest.raises(UsageError, match=message):
         read_table(table(text))
+
+
+def test_decimal_commas_stay_in_their_cells_and_a_name_with_no_fact_stays(table):
+    facts = read_table(table("name;price, EUR\nTea;1,50\nCake, plain;\n"))
+    assert facts.to_dict() == {"price, EUR": {"Tea": "1,50", "Cake, plain": ""}}
 
 
 def test_another_encoding_is_named(table):
