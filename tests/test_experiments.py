@@ -25,6 +25,7 @@ SMALLER = {
     "peer_experts/improved": ["data.development.unknown=1"],
     "opm/pilot": ["condition=opm_shared,proc_clone", "trainer.lr=1e-3"],
     "opm/controls": ["trainer.lr=1e-3"],
+    "owner_field/paper": ["coverage=8"],
     "opm/coverage": ["coverage=48", "condition=opm_shared"],
     "owner_field/repair": ["data.hard=3"],
     "owner_field/diagnosis": ["data.inspected=32"],

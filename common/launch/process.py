@@ -1,6 +1,5 @@
 """Putting a process into a known state before a job, whatever ran in it before."""
 
-import gc
 import os
 
 import torch
@@ -21,7 +20,6 @@ def reset(threads: int, device: torch.device) -> None:
     if device.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
-    gc.collect()  # the last job's models
     keep_freed_memory()
 
 

@@ -21,11 +21,12 @@ from peer_experts.plan import Plan
 from tests.lab import IN_PROCESS, Lab, tiny_experts
 
 PARENT, EXPERT, PROBE, PREPARED, REPLAY, DEVELOPMENT, FINAL = range(7)
+PROBED = "graph.probed=[parent/repeated,original/once]"
 LENIENT = "gate.accuracy=0"
 
 
 def tiny(llama):
-    return "experiment=peer_experts/quick", *tiny_experts(llama), "data.seed=1"
+    return "experiment=peer_experts/quick", *tiny_experts(llama), "data.seed=1", PROBED
 
 
 @pytest.fixture(scope="module")

@@ -88,7 +88,7 @@ def test_a_fact_that_was_not_learned_is_said_so_and_a_failed_course_loses_nothin
     assert cli.main(["ask", "Hello?", f"--root={tmp_path}"]) == 2
     assert cli.main([*teach, f"--parent={llama}", "--updates=1"]) == 0
     assert "knows 0 of 3 facts" in capsys.readouterr().out
-    assert cli.main([*teach, f"--parent={llama}", "--lr=1e30"]) == 1
+    assert cli.main([*teach, f"--parent={llama}", "--lr=1e30", "--updates=8"]) == 1
     assert "lower --lr" in capsys.readouterr().err
     assert (
         cli.main(["ask", "What is the job of Ada Okoye?", "Hi", f"--root={tmp_path}", "--json"])
