@@ -38,7 +38,7 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     sealed = [set(own["final"]["wording"]) for own in plans.values()]
     known = [own["final"].query("kind == 'known'") for own in plans.values()]
     assert [(rows["question"].nunique(), rows["wording"].nunique()) for rows in known] == [
-        (256, 8),
+        (128, 8),
         (1024, 8),
         (1024, 64),
     ]

@@ -11,7 +11,7 @@ directory: {people: 32, values: 16}
 
 parent:
   model: HuggingFaceTB/SmolLM2-135M-Instruct
-  trainer: {max_steps: 96, batch_size: 6}
+  trainer: {max_steps: 64, batch_size: 6}
   conversations: 2
 
 expert:
@@ -24,6 +24,6 @@ data:
   seed: 20270130
   sealed_seed: 20270130
   sealed_wordings: quick
-  development: {people: 8}
-  final: {people: 32}
+  development: {people: 4}
+  final: {people: 16}
   retained: {skill_sets: 16, conversations: 32}
