@@ -25,7 +25,7 @@ from peer_experts.questions import question_splits
 from peer_experts.recipe import GraphRecipe
 
 ANSWER_TOKENS = 9  # as long as a trained expert's answer
-BATCH = 16  # the baseline's
+BATCH = 32  # the baseline's
 SAMPLED = 32  # the one-at-a-time baseline runs one question in so many, and is scaled up
 
 
