@@ -1,12 +1,22 @@
 """`python -m benchmarks [group ...]`: time each item beside its baseline; write `bench.json`."""
 
 import argparse
-import dataclasses
 import importlib
 import json
 from pathlib import Path
 
-GROUPS = ("opm_step", "placebo_grid", "owner_field_grid", "experts_answer")
+from benchmarks.timing import Result
+
+GROUPS = (
+    "opm_step",
+    "placebo_grid",
+    "placebo_grid_joblib",
+    "owner_field_grid",
+    "experts_answer",
+    "experts_train",
+    "start_up",
+)
+FIELDS = ("name", "ours_s", "baseline_s", "ratio")
 
 
 def main() -> None:
@@ -19,14 +29,22 @@ def main() -> None:
 
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     rows = []
-    print(f"{'name':<22}{'ours (s)':>10}{'baseline (s)':>14}{'ratio':>8}")
+    print(f"{'name':<22}{'ours (s)':>10}{'baseline (s)':>14}{'ratio':>8}{'GFLOP':>12}  of peak")
     for group in arguments.groups or GROUPS:
         for result in importlib.import_module(f"benchmarks.{group}").measure():
-            times = f"{result.ours_s:>10.4f}{result.baseline_s:>14.4f}"
-            print(f"{result.name:<22}{times}{result.ratio:>8.1f}", flush=True)
-            rows.append(dataclasses.asdict(result) | {"ratio": result.ratio})
+            print(_line(result), flush=True)
+            rows.append({field: getattr(result, field) for field in FIELDS})
             arguments.out.write_text(json.dumps(rows, indent=1) + "\n")
     print(f"Written to {arguments.out}")
+
+
+def _line(result: Result) -> str:
+    line = f"{result.name:<22}{result.ours_s:>10.4f}{result.baseline_s:>14.4f}{result.ratio:>8.2f}"
+    if result.work:
+        flops, peak = result.work
+        share = flops / result.ours_s / peak
+        line += f"{flops / 1e9:>12,.1f}  {share:.0%} of {peak / 1e9:.0f} GFLOP/s"
+    return line
 
 
 if __name__ == "__main__":

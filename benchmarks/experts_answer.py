@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.plain_experts import PlainGraph
+from benchmarks.steps import CPU, HAS_BF16
 from benchmarks.timing import Result, seconds
 from common.experiment.library import experiment
 from common.launch.process import reset
@@ -33,7 +34,7 @@ def measure() -> Iterator[Result]:
     paper = experiment("experiment=peer_experts/paper", "data.seed=1", "data.development.people=8")
     recipe, threads = paper.cells[-1].recipe, paper.options.launch.cores
     assert isinstance(recipe, GraphRecipe)
-    reset(threads, torch.device("cpu"))
+    reset(threads, CPU)
     questions = question_splits(recipe.dataset())["development"]["question"].tolist()
     directory = Directory(
         name=recipe.directory.name,
@@ -55,10 +56,7 @@ def measure() -> Iterator[Result]:
 
 
 def _untrained(model: Pretrained) -> Weights:
-    has_bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    dtype, first = (
-        torch.bfloat16 if has_bf16 else torch.float32,
-        model.config.num_hidden_layers - EXPERT_LAYERS,
-    )
+    dtype = torch.bfloat16 if HAS_BF16 else torch.float32
+    first = model.config.num_hidden_layers - EXPERT_LAYERS
     last = {name: t for name, t in model.tensors(dtype).items() if (layer_of(name) or 0) >= first}
     return Weights.of(model, model, {}, last, dtype, one_base=False)

@@ -1,37 +1,59 @@
-"""Timing a whole `withheld run` beside the same fits as plain jobs under Hydra's basic launcher."""
+"""Timing a whole `withheld run` beside the same fits as plain jobs under a launcher of Hydra's."""
 
 import json
-import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.timing import Result, seconds, side_by_side
-from common.experiment.library import experiment
+import safetensors.torch
+from joblib import cpu_count
 
-COMMAND = Path(sys.executable).with_name("withheld")
+from benchmarks.steps import CPU, peak_rate, step_flops
+from benchmarks.timing import COMMAND, Result, Work, command_seconds
+from common.experiment.cell import Cell
+from common.experiment.library import experiment
+from common.launch.packs import shape_of
+from common.launch.process import reset
+from common.store.data import Dataset
+from common.store.runs import WEIGHTS
 
 
 def grid_beside_plain_jobs(
-    name: str, plain: str, arguments: Sequence[str], parents: Sequence[str] = ()
+    name: str,
+    plain: str,
+    arguments: Sequence[str],
+    parents: Sequence[str] = (),
+    launcher: Sequence[str] = (),
 ) -> Result:
     """Both sides start with no data and no runs, but for the parents that `parents` trains."""
     with tempfile.TemporaryDirectory() as root:
         if parents:
-            _timed(COMMAND, "run", *parents, f"root={root}")
+            command_seconds(COMMAND, "run", *parents, f"root={root}")
         cells = experiment(*arguments, f"root={root}").cells
         left = [cell for cell in cells if not cell.run.done]
         for index, cell in enumerate(left):
             Path(root, f"{index}.json").write_text(json.dumps(cell.config))
         sweep = (f"cell=range({len(left)})", f"folder={root}", f"hydra.sweep.dir={root}")
-        return side_by_side(
+        return Result(
             name,
-            lambda: _timed(COMMAND, "run", *arguments, f"root={root}"),
-            lambda: _timed(sys.executable, "-m", plain, "-m", *sweep),
-            rounds=1,
+            command_seconds(COMMAND, "run", *arguments, f"root={root}"),
+            command_seconds(sys.executable, "-m", plain, "-m", *sweep, *launcher),
+            _work(left),
         )
 
 
-def _timed(*command: str | Path) -> float:
-    return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+def _work(cells: Sequence[Cell]) -> Work:
+    """The FLOPs of training alone, counted on one cell of each shape."""
+    reset(1, CPU)
+    by_shape, flops = defaultdict(list), 0.0
+    for cell in cells:
+        by_shape[shape_of(cell)].append(cell)
+    for first, *others in by_shape.values():
+        parent = (
+            [safetensors.torch.load_file(first.parent.run.folder / WEIGHTS)] if first.parent else []
+        )
+        fit = first.study.train.load()(first.recipe, Dataset(first.data_folder), *parent)
+        flops += step_flops(fit) * first.recipe.trainer.max_steps * (1 + len(others))
+    return Work(flops, cpu_count() * peak_rate(cells[0].recipe.trainer.precision))

@@ -3,7 +3,6 @@
 import itertools
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,18 +11,16 @@ from torch import nn
 
 from benchmarks.plain_layers import plain_names
 from benchmarks.plain_opm import PlainOpm, plain_inputs
-from benchmarks.timing import Result, seconds, side_by_side
+from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
+from benchmarks.timing import Result, Work, seconds, side_by_side
 from common.experiment.library import experiment
 from common.launch.process import reset
 from common.store.data import Dataset, ensure_dataset
-from common.training.engine import train_pack
 from common.training.fit import Fit
-from common.training.member import Member
 from opm.generate import generate
 from opm.recipe import OpmRecipe
 from opm.train import architecture, train
 
-CPU = torch.device("cpu")
 ROUNDS, STEPS, WARM_UP = 5, 20, 3
 GENERATION_BUDGET = 300  # steps
 TOLERANCE = 1e-5
@@ -34,46 +31,47 @@ def measure() -> Iterator[Result]:
     recipe = experiment("experiment=opm/paper", "condition=opm_shared").cells[0].recipe
     assert isinstance(recipe, OpmRecipe)
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        generation = seconds(
-            lambda: ensure_dataset(folder / "data", {}, lambda: generate(recipe.data))
-        )
-        data = Dataset(folder / "data")
-        plain = _plain_step(recipe, data)
-        step = side_by_side("opm_step", _our_step(recipe, data, folder, "32-true"), plain, ROUNDS)
-        yield step
-        if torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            ours = _our_step(recipe, data, folder, "bf16-mixed")
-            yield side_by_side("opm_step_bf16", ours, plain, ROUNDS)
+        folder = Path(temporary, "data")
+        generation = seconds(lambda: ensure_dataset(folder, {}, lambda: generate(recipe.data)))
+        data = Dataset(folder)
+        flops = step_flops(train(recipe, data))
+
+        def beside(name: str, plain: Callable[[], float], precision: str = "32-true") -> Result:
+            """Compiled in bf16 and not in fp32, as `opm/paper_pair` and `opm/paper` are."""
+            settings = recipe.trainer.model_copy(update={"precision": precision})
+            return side_by_side(
+                name,
+                lambda: step_seconds(
+                    train(recipe, data), settings, WARM_UP, STEPS, precision != "32-true"
+                ),
+                plain,
+                ROUNDS,
+                Work(flops, peak_rate(precision)),
+            )
+
+        plain = _plain_step(recipe, data, tuned=False)
+        yield (step := beside("opm_step", plain))
+        if HAS_BF16:
+            yield beside("opm_step_bf16", plain, "bf16-mixed")
+        yield beside("opm_step_tuned", _plain_step(recipe, data, tuned=True))
         yield Result("opm_generate", generation, GENERATION_BUDGET * step.ours_s)
 
 
-def _our_step(
-    recipe: OpmRecipe, data: Dataset, folder: Path, precision: str
-) -> Callable[[], float]:
-    """The time from one step to the next inside the real training loop, Lightning included."""
-    settings = recipe.trainer.model_copy(
-        update={"max_steps": STEPS + WARM_UP + 1, "precision": precision}
-    )
-
-    def run() -> float:
-        fit = train(recipe, data)
-        member = Member(Fit(fit.model, fit.rows, fit.sampler), recipe.seed, folder / "work")
-        ticks: list[float] = []
-        train_pack([member], settings, CPU, on_step=lambda _: ticks.append(time.perf_counter()))
-        return (ticks[-2] - ticks[-2 - STEPS]) / STEPS  # the last step also writes a checkpoint
-
-    return run
-
-
-def _plain_step(recipe: OpmRecipe, data: Dataset) -> Callable[[], float]:
+def _plain_step(recipe: OpmRecipe, data: Dataset, tuned: bool) -> Callable[[], float]:
     fit, rows, settings = train(recipe, data), plain_inputs(data.read("train")), recipe.trainer
     model = PlainOpm(architecture(recipe.model), recipe.condition)
     model.load_state_dict(plain_names(fit.model.state_dict()))
     batches = torch.from_numpy(fit.sampler.block(0))
+    if tuned:  # nearly all the work, and the only part whose shapes do not follow the data
+        model.fact_encoder.compile(dynamic=False)
+        model.query_encoder.compile(dynamic=False)
     check_agreement(fit, model, rows, batches[0])
     optimizer = torch.optim.AdamW(
-        model.parameters(), settings.lr, settings.betas, weight_decay=settings.weight_decay
+        model.parameters(),
+        settings.lr,
+        settings.betas,
+        weight_decay=settings.weight_decay,
+        fused=tuned,
     )
     order = itertools.cycle(batches)
 

@@ -1,11 +1,12 @@
-"""The 64 fits of `transfer_placebo/paper`, on development worlds."""
+"""The 64 fits of `transfer_placebo/paper`, on development worlds, against the basic launcher."""
 
 from collections.abc import Iterator
 
 from benchmarks.grids import grid_beside_plain_jobs
 from benchmarks.timing import Result
 
+PLAIN, GRID = "benchmarks.plain_placebo", ("experiment=transfer_placebo/paper", "data.seed=1")
+
 
 def measure() -> Iterator[Result]:
-    grid = ("experiment=transfer_placebo/paper", "data.seed=1")
-    yield grid_beside_plain_jobs("placebo_grid", "benchmarks.plain_placebo", grid)
+    yield grid_beside_plain_jobs("placebo_grid", PLAIN, GRID)

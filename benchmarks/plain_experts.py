@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import LlamaForCausalLM
+from transformers import LlamaConfig, LlamaForCausalLM
 
 from peer_experts import interpretation
 from peer_experts.chat import Turn
 from peer_experts.directory import Directory
 from peer_experts.graph import Weights
 from peer_experts.lessons import trained_wording
+from peer_experts.part import Tensors
 
 
 class PlainGraph:
@@ -68,10 +69,15 @@ class PlainGraph:
 def _model(weights: Weights, *layered: str) -> Any:
     """Tensors of a later model replace those of an earlier one."""
     tensors = {
-        name if name.startswith("lm_head") else f"model.{name}": tensor
+        name: tensor
         for model in layered
         for key, tensor in weights.tensors.items()
         if (name := key.removeprefix(f"{model}/")) != key
     }
-    config, dtype = copy.deepcopy(weights.configs[layered[0]]), next(iter(tensors.values())).dtype
-    return LlamaForCausalLM.from_pretrained(None, config=config, state_dict=tensors, dtype=dtype)
+    return whole_model(weights.configs[layered[0]], tensors)
+
+
+def whole_model(config: LlamaConfig, tensors: Tensors) -> Any:
+    named = {n if n.startswith("lm_head") else f"model.{n}": t for n, t in tensors.items()}
+    config, dtype = copy.deepcopy(config), next(iter(tensors.values())).dtype
+    return LlamaForCausalLM.from_pretrained(None, config=config, state_dict=named, dtype=dtype)

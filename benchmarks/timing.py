@@ -1,9 +1,22 @@
 """Timing two things in turn, so that both meet the same load on the machine."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+COMMAND = Path(sys.executable).with_name("withheld")
+
+
+class Work(NamedTuple):
+    """The matrix products behind our time."""
+
+    flops: float
+    peak: float  # FLOPs a second of a large product, on the same cores and at the same precision
 
 
 @dataclass(frozen=True)
@@ -11,6 +24,7 @@ class Result:
     name: str
     ours_s: float
     baseline_s: float
+    work: Work | None = None
 
     @property
     def ratio(self) -> float:
@@ -23,9 +37,17 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def command_seconds(*command: str | Path) -> float:
+    return seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+
+
 def side_by_side(
-    name: str, ours: Callable[[], float], baseline: Callable[[], float], rounds: int
+    name: str,
+    ours: Callable[[], float],
+    baseline: Callable[[], float],
+    rounds: int,
+    work: Work | None = None,
 ) -> Result:
     """The medians over `rounds`. Each side returns the seconds that it took."""
-    times = [(ours(), baseline()) for _ in range(rounds)]
-    return Result(name, *(statistics.median(side) for side in zip(*times, strict=True)))
+    own, theirs = zip(*[(ours(), baseline()) for _ in range(rounds)], strict=True)
+    return Result(name, statistics.median(own), statistics.median(theirs), work)

@@ -24,7 +24,8 @@ data:
 launch:
   pack_size: auto    # cells that train as one stacked model
   largest_pack: {cpu: 1, cuda: 32}  # the bound for `auto`
-  compile: false     # torch.compile the training step
+  compile: auto      # torch.compile the training step: true, false, or where it repays
+  compile_from: {cpu: null, cuda: null}  # for `auto`: steps of one shape, for each worker
   threads: 1         # for each worker
 
 # Set by the experiment's file and by the condition's.

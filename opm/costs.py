@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from common.models.block import Block
+from common.models.linear import FLOP_FORMULAS
 from common.training.fit import Batch
 from opm.inputs import logits_of
 from opm.task import Operation
@@ -21,15 +22,13 @@ def traced_costs(network: nn.Module, rows: Batch) -> dict[str, float]:
     """For one example, with the operations equally common. FLOPs are those of matrix products."""
     model = copy.deepcopy(network).cpu()  # where a mixture runs only the expert that it chose
     for block in model.modules():
-        if isinstance(
-            block, Block
-        ):  # that shortcut spreads a cost over the batch, and would hide it
+        # That shortcut spreads a cost over the batch, and would hide it.
+        if isinstance(block, Block):
             vars(block)["embedded_qkv"] = lambda *_: None
     by_operation = [(rows["operation"] == own).nonzero()[:, 0] for own in Operation]
     count = min(EXAMPLES, *map(len, by_operation))
     index = torch.cat([own[:count] for own in by_operation])
-    onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * x[0] * x[1] * w[0]}
-    with FlopCounterMode(display=False, custom_mapping=onednn) as counter:
+    with FlopCounterMode(display=False, custom_mapping=FLOP_FORMULAS) as counter:
         logits_of(model, _taken(rows, index))
     by_module = counter.get_flop_counts()
     in_modules = [own for name, own in by_module.items() if re.search(r"transitions\.\d+$", name)]

@@ -21,9 +21,7 @@ Counts = Mapping[str, Mapping[str, int]]  # `correct` and `examples`, by probe
 class Interventions:
     """One run's."""
 
-    observed: (
-        pd.DataFrame
-    )  # accuracy on interpolation: a row for each cell, a column for each change
+    observed: pd.DataFrame  # accuracy on interpolation, by cell (rows) and change (columns)
     without_all: pd.Series  # accuracy, by split
     sentinel_shift: float
     probes: Counts

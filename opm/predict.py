@@ -40,9 +40,7 @@ def predict(recipe: OpmRecipe, data: Dataset, model: Any, workspace: Workspace) 
             found = by_cell(run, rows, model.device)
         if modular and observed:
             foreign = with_foreign_state(rows, recipe.data.withheld, stream(recipe.seed, "swap"))
-            moved = (
-                foreign["domain"] != rows["domain"]
-            )  # not where one domain alone has the operation
+            moved = foreign["domain"] != rows["domain"]  # unless no other has the operation
             found["swapped"] = logits_of(model, foreign).argmax(1).where(moved, UNASKED)
         tables.append(_table(split, found))
     table = pd.concat(tables, ignore_index=True)

@@ -31,12 +31,7 @@ REPLAYS = ("skills", "conversations")
 
 def fit(recipe: ExpertRecipe, data: Dataset, workspace: Workspace) -> Fit:
     own, base = recipe.expert, bound(recipe.tuning.model, workspace)
-    quotas = {
-        "questions": recipe.trainer.batch_size - own.mix.documents,
-        "narratives": own.mix.narratives,
-        "skills": own.mix.skill_sets,
-        "conversations": own.mix.conversations,
-    }
+    quotas = quotas_of(recipe)
     tables = {kind: data.read(kind) for kind, quota in quotas.items() if quota}
     shelf = Shelf(base.chat, tables)
     tensors = base.tensors(DTYPES[recipe.trainer.precision], workspace.device)
@@ -45,6 +40,17 @@ def fit(recipe: ExpertRecipe, data: Dataset, workspace: Workspace) -> Fit:
     model = Expert(parent, shelf, workspace.run.work, own.divergence, own.margin)
     facts = tables["questions"].query("trained_wording")["example"].tolist()
     return shelf.fit(model, quotas, recipe.seed, [Recall(facts)])
+
+
+def quotas_of(recipe: ExpertRecipe) -> dict[str, int]:
+    """What each batch holds of each kind of document."""
+    mix = recipe.expert.mix
+    return {
+        "questions": recipe.trainer.batch_size - mix.documents,
+        "narratives": mix.narratives,
+        "skills": mix.skill_sets,
+        "conversations": mix.conversations,
+    }
 
 
 def stored_layers(run: Run) -> dict[str, Tensor]:

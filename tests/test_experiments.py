@@ -15,7 +15,7 @@ CHECKOUT = CONFIGS.parent
 EXPERIMENTS = sorted(f"{p.parent.name}/{p.stem}" for p in CONFIGS.glob("experiment/*/*.yaml"))
 TINY = {
     "opm": TINY_OPM,
-    "transfer_placebo": ("trainer.max_steps=2", "launch.compile=false"),
+    "transfer_placebo": ("trainer.max_steps=2",),
     "owner_field": TINY_OWNER_FIELD,
 }
 SMALLER = {

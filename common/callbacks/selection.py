@@ -10,9 +10,8 @@ from torchmetrics.functional.classification import multiclass_accuracy
 from common.errors import WithheldError
 from common.training.fit import MemberCallback
 
-ROUNDING = (
-    1e-7  # accuracies come in fp32, and a score exactly `tolerance` below the best is within it
-)
+# Accuracies come in fp32, and a score exactly `tolerance` below the best is within it.
+ROUNDING = 1e-7
 
 
 class ObservedCellSelection(MemberCallback):

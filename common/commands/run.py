@@ -39,23 +39,19 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     for experiment, _ in missing:
         experiment.study.check_installed()
     _announce(experiments, missing)
-    if not missing:
+    if not (missing and launcher.waits):
         _generate(experiments)
-    elif not launcher.waits:
+        if missing:
+            _submit(request, missing, launcher, capacity)
+        return not missing
+    first = min(cell.phase for _, cell in missing)
+    with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
         _generate(experiments)
-        _submit(request, missing, launcher, capacity)
-        return False
-    else:
-        first = min(cell.phase for _, cell in missing)
-        with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
-            _generate(experiments)
-            _load_reporting(experiments)
-            failures = run_to_end(missing, running, capacity)
-        if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
-            lines = failure_lines(failed, request.command)
-            raise WithheldError(
-                "\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines])
-            )
+        _load_reporting(experiments)
+        failures = run_to_end(missing, running, capacity)
+    if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
+        lines = failure_lines(failed, request.command)
+        raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
     return True
 
 

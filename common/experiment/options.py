@@ -25,10 +25,18 @@ class LargestPack(Settings):
     cuda: Count
 
 
+class CompileFrom(Settings):
+    """Steps of one shape of model, for each worker, that repay compiling it. None never do."""
+
+    cpu: Count | None = None
+    cuda: Count | None = None
+
+
 class Launch(Settings):
     pack_size: Annotated[Count, Field(le=512)] | Literal["auto"]
     largest_pack: LargestPack
-    compile: StrictBool
+    compile: StrictBool | Literal["auto"]
+    compile_from: CompileFrom = CompileFrom()
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]
 
     @property

@@ -19,11 +19,13 @@ class Job:
     experiment: str
     options: Options
     cells: Sequence[Cell]
+    compiled: bool
 
     def write(self) -> Path:
         record = {
             "experiment": self.experiment,
             "options": self.options.plain(),
+            "compiled": self.compiled,
             "study": self.cells[0].study.plain(),
             "cells": [_entry(cell) for cell in self.cells],
         }
@@ -67,4 +69,4 @@ def read_job(path: Path) -> Job:
         )
         for entry in record["cells"]
     ]
-    return Job(record["experiment"], options, cells)
+    return Job(record["experiment"], options, cells, record["compiled"])

@@ -1,13 +1,32 @@
-"""Forming packs from the cells that are left to train."""
+"""Forming packs from the cells that are left to train, and choosing which to compile."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from common.experiment.cell import Cell
 from common.experiment.options import Launch
 from common.launch.devices import Capacity
 from common.store.files import digest
+
+
+def shape_of(cell: Cell) -> str:
+    return digest([cell.recipe.shape(), cell.config["trainer"], cell.run.code])
+
+
+def worth_compiling(grid: Sequence[Cell], launch: Launch, capacity: Capacity) -> set[str]:
+    """The shapes to compile. Finished cells count too, so that a resume rounds as its start did."""
+    least = launch.compile_from.cuda if capacity.cuda else launch.compile_from.cpu
+    if launch.compile != "auto":
+        least = 1 if launch.compile else None
+    if least is None:
+        return set()
+    cells = Counter((shape_of(cell), cell.recipe.trainer.max_steps) for cell in grid)
+    return {
+        shape
+        for (shape, steps), count in cells.items()
+        if steps * math.ceil(count / capacity.slots) >= least
+    }
 
 
 def form_packs(cells: Sequence[Cell], launch: Launch, capacity: Capacity) -> list[list[Cell]]:
@@ -17,8 +36,7 @@ def form_packs(cells: Sequence[Cell], launch: Launch, capacity: Capacity) -> lis
     """
     groups: dict[tuple[str, tuple[str, ...]], list[Cell]] = defaultdict(list)
     for cell in cells:
-        shape = digest([cell.recipe.shape(), cell.config["trainer"], cell.run.code])
-        groups[shape, tuple(cell.run.note("attempt").get("pack", ()))].append(cell)
+        groups[shape_of(cell), tuple(cell.run.note("attempt").get("pack", ()))].append(cell)
 
     packs = []
     for (_, earlier_pack), group in groups.items():

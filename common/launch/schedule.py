@@ -11,7 +11,7 @@ from common.experiment.compose import Experiment
 from common.launch.devices import Capacity
 from common.launch.display import showing_progress
 from common.launch.job import Failures, Job
-from common.launch.packs import form_packs
+from common.launch.packs import form_packs, shape_of, worth_compiling
 from common.store.runs import State
 
 POLL_SECONDS = 0.5
@@ -95,5 +95,7 @@ def _jobs(missing: Missing, capacity: Capacity) -> list[Job]:
     for _, pairs in itertools.groupby(missing, key=lambda pair: id(pair[0])):
         experiments, cells = zip(*pairs, strict=True)
         name, options = experiments[0].name, experiments[0].options
-        jobs += [Job(name, options, pack) for pack in form_packs(cells, options.launch, capacity)]
+        shapes = worth_compiling(experiments[0].cells, options.launch, capacity)
+        for pack in form_packs(cells, options.launch, capacity):
+            jobs.append(Job(name, options, pack, compiled=shape_of(pack[0]) in shapes))
     return jobs

@@ -105,7 +105,7 @@ class _Worker:
                 self.isolate(half)
 
     def _train(self, job: Job, start: int) -> None:
-        compiled = job.options.launch.compile and self.can_compile
+        compiled = job.compiled and self.can_compile
         if compiled:
             torch.compiler.reset()  # after eight shapes it would stop compiling
         setting = {

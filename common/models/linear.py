@@ -12,6 +12,8 @@ WORTHWHILE = 2_000_000  # multiply-adds; below this oneDNN's set-up costs more t
 _AVAILABLE = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
+# For torch's FLOP counter, which gives a formula the shapes of the operands.
+FLOP_FORMULAS = {torch.ops.mkldnn._linear_pointwise: lambda x, w, *_, **__: 2 * x[0] * x[1] * w[0]}
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

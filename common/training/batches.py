@@ -41,4 +41,7 @@ class PackBatches:
         return batch | {"weight": self._weight[offset]}
 
     def _placed(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
+        tensor = torch.from_numpy(array)
+        if self._device.type == "cuda":  # from other memory, the copy would wait for the GPU
+            tensor = tensor.pin_memory()
+        return tensor.to(self._device, non_blocking=True)

@@ -66,8 +66,11 @@ class Pack(LightningModule):
         )
         self.loss_sum = torch.zeros(len(fits), device=device)  # since the last validation
         self.losses: Callable[..., Tensor] = self._losses
+        # A step is hundreds of tiny kernels, which a GPU replays faster as one CUDA graph.
+        self.graphed = compiled and device.type == "cuda"
         if compiled:
-            self.losses = torch.compile(self._losses, fullgraph=True, dynamic=False)
+            mode = "reduce-overhead" if self.graphed else None
+            self.losses = torch.compile(self._losses, fullgraph=True, dynamic=False, mode=mode)
 
     def _trained_shapes(self) -> dict[str, torch.Size]:
         """The parameters that a step reaches. As under plain AdamW, the others do not decay."""
@@ -110,6 +113,9 @@ class Pack(LightningModule):
     def training_step(self, step: int) -> Tensor:
         """`step` updates have been made. The batch, masks and rate follow from that alone."""
         self.optimizer.param_groups[0]["lr"] = learning_rate(step + 1, self.settings)
+        if self.graphed:  # the last step's losses and gradient may now be overwritten
+            self.weights.grad = None
+            torch.compiler.cudagraph_mark_step_begin()
         losses = self.losses(self.weights, self.constants | self.masks(step), self.batches(step))
         self.loss_sum += losses.detach()
         return losses.sum()

@@ -31,6 +31,9 @@ data:
 trainer:
   batch_size: 256
 
+launch:
+  compile_from: {cpu: 15000, cuda: 25000}
+
 selection_tolerance: 0.001
 coverage: null    # training examples for each cell and label; null uses all
 interchange: 0.0  # the share of training facts that are written in another domain's notation

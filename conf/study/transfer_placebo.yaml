@@ -29,6 +29,7 @@ trainer:
 
 launch:
   largest_pack: {cpu: 32, cuda: 256}
+  compile_from: {cpu: 120000}
 
 plan:
   alpha: 0.05

@@ -8,7 +8,7 @@ import pytest
 from common.experiment.library import experiment
 from common.launch import devices, node
 from common.launch.devices import Capacity, Slot
-from common.launch.packs import form_packs
+from common.launch.packs import form_packs, shape_of, worth_compiling
 from tests.lab import IN_PROCESS, finish, wait_for
 
 TWO_WORKERS = "hydra.launcher.devices=[cpu:0,cpu:1]"
@@ -127,6 +127,24 @@ def test_packs_hold_one_shape_and_fill_the_slots(tmp_path, name, capacity, sizes
     packs = form_packs(grid.cells, grid.options.launch, capacity)
     assert Counter(map(len, packs)) == sizes
     assert all(cell.recipe.shape() == pack[0].recipe.shape() for pack in packs for cell in pack)
+
+
+@pytest.mark.parametrize(
+    ("line", "capacity", "compiled"),
+    [
+        ("opm/surface condition=opm_shared", Capacity(cuda=False, slots=2), True),
+        ("opm/surface condition=opm_shared", Capacity(cuda=False, slots=20), False),
+        ("opm/surface condition=opm_shared trainer.max_steps=200", Capacity(False, 2), False),
+        ("opm/surface condition=opm_shared launch.compile=false", Capacity(False, 2), False),
+        ("opm/quick condition=opm_shared launch.compile=true", Capacity(False, 2), True),
+        ("opm/paper condition=opm_shared", Capacity(cuda=False, slots=2), False),
+        ("opm/paper condition=opm_shared", Capacity(cuda=True, slots=8), True),
+    ],
+)
+def test_a_step_is_compiled_only_where_each_worker_takes_enough_of_them(line, capacity, compiled):
+    grid = experiment(*f"experiment={line}".split())
+    shapes = worth_compiling(grid.cells, grid.options.launch, capacity)
+    assert shapes == ({shape_of(grid.cells[0])} if compiled else set())
 
 
 def test_gpus_are_found_and_leased_by_their_inherited_identity(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch._dynamo.utils import counters
 
 from benchmarks.opm_step import check_agreement
 from benchmarks.plain_layers import plain_names
@@ -13,6 +14,7 @@ from common.training.engine import train_pack
 from common.training.fit import Fit
 from common.training.member import Member
 from common.training.pack import Pack, learning_rate
+from common.training.sampler import BLOCK
 from opm.inputs import encode, logits_of
 from opm.task import CELLS
 from opm.train import architecture, balanced_batches, train
@@ -20,16 +22,16 @@ from tests.devices import NEEDS_GPU, loss_on_meta
 from tests.opm.conftest import recipe_of
 
 CONDITIONS = ["opm_shared", "domain_generalist", "proc_untied", "proc_clone"]
-CPU = torch.device("cpu")
+CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
 
 
-def trained(recipes, data, folder, device=CPU):
+def trained(recipes, data, folder, device=CPU, **options):
     fits = [train(recipe, data) for recipe in recipes]
     members = [
         Member(Fit(fit.model, fit.rows, fit.sampler), recipe.seed, folder / f"{id(fit)}")
         for fit, recipe in zip(fits, recipes, strict=True)
     ]
-    train_pack(members, recipes[0].trainer, device)
+    train_pack(members, recipes[0].trainer, device, **options)
     return [fit.model.eval() for fit in fits]
 
 
@@ -86,7 +88,7 @@ def test_training_matches_a_plain_loop_with_torchs_adamw_and_clipping(data, tmp_
     torch.testing.assert_close(logits_of(ours, fit.rows), plain(rows), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("device", [CPU, pytest.param(torch.device("cuda:0"), marks=NEEDS_GPU)])
+@pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=NEEDS_GPU)])
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_a_member_of_a_pack_matches_itself_alone_with_dropout(data, tmp_path, condition, device):
     settings = (
@@ -104,6 +106,46 @@ def test_a_member_of_a_pack_matches_itself_alone_with_dropout(data, tmp_path, co
     torch.testing.assert_close(
         logits_of(packed[1], rows), logits_of(alone[0], rows), atol=1e-3, rtol=0
     )
+
+
+@NEEDS_GPU
+def test_cuda_graphs_train_as_eager_steps_do(data, tmp_path):
+    settings = ("condition=opm_shared", "model.dropout=0.1", "trainer.max_steps=8")
+    recipes = [recipe_of(*settings, "trainer.warmup_steps=4", f"seed={seed}") for seed in (1, 2)]
+    torch.compiler.reset()
+    counters.clear()
+    eager, graphed = (
+        logits_of(model, encode(data.read("validation")))
+        for compiled in (False, True)
+        for model in trained(recipes, data, tmp_path, GPU, compiled=compiled)[1:]
+    )
+    assert not counters["inductor"]["cudagraph_skips"]
+    torch.testing.assert_close(graphed, eager, atol=1e-3, rtol=0)
+
+
+@NEEDS_GPU
+def test_the_host_never_waits_for_the_gpu_between_validations(data, tmp_path):
+    last = BLOCK + 8  # so that new batches are drawn on the way
+    recipes = [
+        recipe_of(
+            "condition=opm_shared",
+            f"seed={seed}",
+            f"trainer.max_steps={last}",
+            f"trainer.validate_every={last}",
+        )
+        for seed in (1, 2)
+    ]
+    seen = []
+
+    def forbid_waiting(step):
+        seen.append(step)
+        torch.cuda.set_sync_debug_mode("error" if step < last - 1 else "default")
+
+    try:
+        trained(recipes, data, tmp_path, GPU, on_step=forbid_waiting)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert seen == [*range(1, last + 1)]
 
 
 def test_a_packs_step_is_one_graph_that_is_never_traced_again(data):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from benchmarks.plain_expert_training import PlainExpert
 from benchmarks.plain_experts import PlainGraph
 from peer_experts import decoding, forest
 from peer_experts.answering import Answerer
@@ -114,23 +115,13 @@ def batch_of(numbers):
 def test_the_experts_loss_and_gradients_are_those_of_the_whole_model(lessons, llama, tmp_path):
     base, shelf = lessons
     expert = Expert(Part(base.config, base.tensors(torch.float32)), shelf, tmp_path, 2.0, 0.5)
-    parent, whole = (LlamaForCausalLM.from_pretrained(llama) for _ in range(2))
+    reference = PlainExpert(LlamaForCausalLM.from_pretrained(llama), shelf, 2.0, 0.5)
+    whole, numbers = reference.model, [17, 0, 1, 5, 0, 16]
     torch.manual_seed(0)
     for name, parameter in expert.tail.named_parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
         whole.model.get_parameter(name).data.copy_(parameter)
-    numbers, losses = [17, 0, 1, 5, 0, 16], []
-    for number in numbers:
-        document = shelf.documents[number]
-        ours, theirs = answer_scores(whole, document), answer_scores(parent, document).detach()
-        loss = torch.nn.functional.nll_loss(ours, torch.tensor(document.answer))
-        if number in shelf.numbers["conversations"]:
-            best = torch.nn.functional.one_hot(theirs.argmax(1), theirs.shape[1]).bool()
-            lead = [s[best] - s.masked_fill(best, -torch.inf).amax(1) for s in (ours, theirs)]
-            loss += 2 * torch.nn.functional.kl_div(ours, theirs.exp(), reduction="batchmean")
-            loss += (0.5 * lead[1] - lead[0]).relu().mean()
-        losses.append(loss)
-    fast, plain = expert.training_step(batch_of(numbers)), torch.stack(losses).mean()
+    fast, plain = expert.training_step(batch_of(numbers)), reference.loss(numbers)
     torch.testing.assert_close(fast, plain)
     (fast + plain).backward()
     for name, parameter in expert.tail.named_parameters():

@@ -18,3 +18,6 @@ trainer:
   final_lr: 3.0e-5
   warmup_steps: 2000
   validate_every: 500
+
+launch:
+  compile_from: {cpu: null}  # compiled, large fp32 products would lose oneDNN

@@ -14,5 +14,8 @@ data:
 trainer:
   precision: bf16-mixed
 
+launch:
+  compile_from: {cpu: 5000}
+
 plan:
   interpolation_peers: [domain_generalist]

@@ -12,6 +12,3 @@ grid:
 
 data:
   seed: 20270112
-
-launch:
-  compile: true

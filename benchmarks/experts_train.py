@@ -1,0 +1,92 @@
+"""The 1,024 updates of `peer_experts/paper`'s expert, and the caching that comes before them.
+
+Whole, the baseline would take hours. So both sides run the first few updates and are scaled up, and
+caching is timed on those updates' documents and scaled by the tokens that it runs.
+"""
+
+import copy
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from benchmarks.plain_expert_training import PlainExpert
+from benchmarks.plain_experts import whole_model
+from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
+from benchmarks.timing import Result, Work, seconds
+from common.experiment.library import experiment
+from common.launch.process import reset
+from common.settings import TrainerSettings
+from common.training.batches import PackBatches
+from common.training.fit import Fit
+from peer_experts.chat import Document
+from peer_experts.expert import Expert, quotas_of
+from peer_experts.forest import batches
+from peer_experts.frozen import NODES
+from peer_experts.generate import generate
+from peer_experts.layout import Layout
+from peer_experts.part import EXPERT_LAYERS, Part, layer_of
+from peer_experts.pretrained import DTYPES, Pretrained
+from peer_experts.recipe import ExpertRecipe
+from peer_experts.shelf import Shelf, drawn
+
+WARM_UP, UPDATES = 1, 2
+
+
+def measure() -> Iterator[Result]:
+    precision = "bf16-mixed" if HAS_BF16 else "32-true"
+    paper = experiment("experiment=peer_experts/paper", f"trainer.precision={precision}")
+    (recipe,) = (cell.recipe for cell in paper.cells if isinstance(cell.recipe, ExpertRecipe))
+    reset(paper.options.launch.cores, CPU)
+    base, own, settings = Pretrained(recipe.tuning.model), recipe.expert, recipe.trainer
+    shelf = Shelf(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
+    tensors = base.tensors(DTYPES[precision])
+    parent = Part(base.config, tensors)
+    order = shelf.fit(parent, quotas_of(recipe), recipe.seed)  # type: ignore[arg-type]
+    gathered = PackBatches([order], CPU)
+    updates = [drawn({k: v[0] for k, v in gathered(n).items()}) for n in range(WARM_UP + UPDATES)]
+
+    # Every document that these updates do not draw gives way to one that they do.
+    sample, needed = copy.copy(shelf), {number for numbers in updates for number in numbers}
+    sample.documents = [
+        shelf.documents[n if n in needed else min(needed)] for n in range(len(shelf.documents))
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        expert = Expert(parent, sample, Path(folder), own.divergence, own.margin)
+        elapsed = time.perf_counter() - started
+    nodes = _nodes(shelf.documents)
+    caching = elapsed * nodes / _nodes(sample.documents)
+    fit = Fit(expert, order.rows, order.sampler)
+    ours = caching + settings.max_steps * step_seconds(fit, settings, WARM_UP, UPDATES)
+
+    depth = base.config.num_hidden_layers - EXPERT_LAYERS
+    frozen = sum(t.numel() for name, t in tensors.items() if layer_of(name) in range(depth))
+    flops = 2 * frozen * nodes + settings.max_steps * step_flops(fit, range(WARM_UP, len(updates)))
+    del expert, fit
+    plain = PlainExpert(whole_model(base.config, tensors), shelf, own.divergence, own.margin)
+    baseline = settings.max_steps * _plain_update_seconds(plain, updates, settings)
+    yield Result("experts_train", ours, baseline, Work(flops, peak_rate(precision)))
+
+
+def _nodes(documents: Sequence[Document]) -> int:
+    passes = batches([document.inputs for document in documents], NODES, NODES)
+    return sum(len(Layout([documents[n] for n in numbers]).tokens) for numbers in passes)
+
+
+def _plain_update_seconds(
+    plain: PlainExpert, updates: Sequence[list[int]], settings: TrainerSettings
+) -> float:
+    optimizer = torch.optim.AdamW(plain.trained, settings.lr, settings.betas, fused=True)
+
+    def update(numbers: list[int]) -> None:
+        optimizer.zero_grad()
+        torch.autograd.backward(plain.loss(numbers))
+        nn.utils.clip_grad_norm_(plain.trained, settings.clip)
+        optimizer.step()
+
+    update(updates[0][:2])
+    return seconds(lambda: [*map(update, updates[WARM_UP:])]) / UPDATES
