@@ -91,7 +91,9 @@ def _run_hydra(command: Command) -> None:
     if command.verb not in VERBS:
         raise UsageError(f"Unknown verb '{command.verb}'.\n{USAGE}")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra raises its errors instead of printing them
-    argv, sys.argv = sys.argv, [f"withheld {command.verb}", *command.line]
+    # Hydra refuses a flag between two overrides, which is where `make ARGS=...` puts one.
+    line = sorted(command.line, key=lambda word: not re.match(r"~|[^-].*=", word))
+    argv, sys.argv = sys.argv, [f"withheld {command.verb}", *line]
     try:
         hydra.main(str(CONFIGS), "config", version_base="1.3")(command)()
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
