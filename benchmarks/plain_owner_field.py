@@ -13,11 +13,11 @@ from torch import Tensor
 from benchmarks.plain_decoder import PlainDecoder
 from benchmarks.plain_lightning import plain_fit, run_under_hydra
 from common.store.data import Dataset, ensure_dataset
+from owner_field.answering import asked
 from owner_field.generate import generate
 from owner_field.model import BYTES, END, as_bytes, from_bytes
 from owner_field.recipe import ForkRecipe
 from owner_field.rules import MAX_ANSWER
-from owner_field.scoring import asked
 from owner_field.train import balanced_fit
 
 

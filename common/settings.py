@@ -21,6 +21,10 @@ Positive = Annotated[float, Field(strict=True, gt=0)]
 Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
 Rate = Annotated[float, Field(strict=True, ge=0, lt=1)]
 Width = Annotated[Count, Field(le=16_384)]
+Level = Annotated[float, Field(gt=0, lt=1)]  # of an interval
+Draws = Annotated[Count, Field(ge=100, le=1_000_000)]  # of a bootstrap
+Units = Annotated[Count, Field(ge=2)]  # seeds or worlds that a verdict needs; one has no spread
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]  # YAML's 12 too
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 _PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
@@ -35,6 +39,12 @@ class Settings(BaseModel):
     def plain(self) -> dict[str, Any]:
         """As JSON. Defaults are left out, so that a new option renames no stored run."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Targeted(Settings):
+    """Names a class or a function, whose code is hashed with the runs that use it."""
+
+    target: str = Field(alias="_target_")
 
 
 class TrainerSettings(Settings):

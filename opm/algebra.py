@@ -112,7 +112,5 @@ class _Proposal:
 
     def _one_of(self, allowed: Bools) -> Ints:
         self.possible &= allowed.any(axis=1)
-        chosen: Ints = (self.rng.random(allowed.shape, dtype=np.float32) + 2 * allowed).argmax(
-            axis=1
-        )
-        return chosen
+        lots = self.rng.random(allowed.shape, dtype=np.float32) + 2 * allowed
+        return lots.argmax(axis=1)

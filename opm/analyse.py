@@ -82,7 +82,7 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     mechanism = None
     if plan.mechanism:
         if len(interventions) < sum(name == plan.treatment for name, _ in runs):
-            interventions = {}  # some runs are older than the interventions, and none is left out
+            interventions = {}  # every seed counts, or none does
         mechanism = judge_mechanism(interventions, metrics, probes, plan, plan.mechanism)
         metrics |= mechanism.metrics
         verdicts |= mechanism.verdicts
@@ -113,7 +113,7 @@ def _helped(
         return {"helped": helped, "aim": Verdict(claim, helped.outcome, helped.reason)}
     scores = by_seed[own.treatment]
     reason = f"{scores.mean():.4f}; {(scores >= own.aim).sum()} of {len(scores)} seeds reach it."
-    outcome = Outcome.SUPPORTED if scores.mean() >= own.aim else Outcome.NOT_SUPPORTED
+    outcome = Outcome.of(scores.mean() >= own.aim)
     return {"helped": helped, "aim": Verdict(claim, outcome, reason)}
 
 

@@ -6,7 +6,6 @@ from opm.analyse import OpmFindings
 from opm.scores import CALIBRATION_BINS
 from opm.task import TEST_SPLITS
 
-MATCHED = 0.02
 COUNTS = {
     "stored_parameters": "Stored parameters",
     "active_parameters": "Active parameters",
@@ -16,16 +15,14 @@ COUNTS = {
 
 
 def cost_table(found: OpmFindings) -> Table:
-    metrics, rows = found.metrics, []
+    metrics, near, rows = found.metrics, found.plan.matched, []
     reference = metrics.get(f"flops/{found.plan.treatment}")
     for name in found.tunings:
         if f"flops/{name}" in metrics:
             matching = ABSENT
             if reference:
                 ratio = metrics[f"flops/{name}"] / reference
-                matching = (
-                    f"{'matched' if abs(ratio - 1) <= MATCHED else 'unmatched'}, {ratio:.2f}×"
-                )
+                matching = f"{'matched' if abs(ratio - 1) <= near else 'unmatched'}, {ratio:.2f}×"
             counts = (f"{metrics[f'{key}/{name}']:,.0f}" for key in COUNTS)
             rows.append([name, *counts, matching, f"{metrics[f'seconds/{name}']:.1f}"])
     return Table(
@@ -34,7 +31,7 @@ def cost_table(found: OpmFindings) -> Table:
         ["Condition", *COUNTS.values(), "FLOP matching", "Seconds"],
         rows,
         "Means over seeds (the unit); no intervals. FLOPs are the matrix products of one example "
-        f"in a traced forward pass. Matched means within {MATCHED:.0%} of {found.plan.treatment}. "
+        f"in a traced forward pass. Matched means within {near:.0%} of {found.plan.treatment}. "
         "Seconds are those of training and validation.",
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from common.errors import UsageError
-from common.reporting.findings import Outcome, Verdict
+from common.reporting.findings import Outcome, Verdict, too_few
 from common.reporting.formats import interval, p_value
 from common.seeds import stream
 from common.stats.bootstrap import percentile_interval, two_level_draws
@@ -88,8 +88,7 @@ def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -
     if absent or effect is None:
         return verdict(Outcome.NOT_EVALUABLE, f"It needs runs of {', '.join(absent or needed)}.")
     if len(effect.by_seed) < plan.min_seeds:
-        count = len(effect.by_seed)
-        return verdict(Outcome.NOT_EVALUABLE, f"It needs {plan.min_seeds} seeds and has {count}.")
+        return verdict(*too_few(len(effect.by_seed), plan.min_seeds, "seeds"))
 
     bounds = interval(effect.low, effect.high)
     found = f"The effect against {plan.rival} is {effect.mean:+.4f} {bounds}"

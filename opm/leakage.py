@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from common.errors import WithheldError
+from common.leakage import leak
 from opm.examples import cell_numbers
 from opm.task import CELLS
 
@@ -26,7 +26,7 @@ def check_contamination(splits: Mapping[str, pd.DataFrame], withheld: Collection
     for name in ("train", "validation", "interpolation"):
         cells = {[*CELLS][number] for number in np.unique(cell_numbers(splits[name]))}
         if leaked := sorted(cells.intersection(withheld)):
-            raise _stop(f"the split '{name}' holds the withheld cell {leaked[0]}")
+            raise leak(f"the split '{name}' holds the withheld cell {leaked[0]}")
     worlds = {name: set(rows["world"].unique()) for name, rows in splits.items()}
     shown = {
         name: pd.util.hash_pandas_object(rows.drop(columns=NOT_SHOWN), index=False)
@@ -34,16 +34,16 @@ def check_contamination(splits: Mapping[str, pd.DataFrame], withheld: Collection
     }
     for one, other in itertools.combinations(splits, 2):
         if shared := worlds[one] & worlds[other]:
-            raise _stop(f"the world {min(shared)} is in both '{one}' and '{other}'")
+            raise leak(f"the world {min(shared)} is in both '{one}' and '{other}'")
         if shown[one].isin(shown[other]).any():
-            raise _stop(f"an example is in both '{one}' and '{other}'")
+            raise leak(f"an example is in both '{one}' and '{other}'")
 
 
 def check_balance(name: str, rows: pd.DataFrame) -> None:
     sign, cell = 2 * rows["label"].astype(np.int64) - 1, cell_numbers(rows)
     for column in BALANCED:
         if sign.groupby([cell, rows[column]], observed=True).sum().any():
-            raise _stop(f"in the split '{name}', '{column}' is distributed differently by label")
+            raise leak(f"in the split '{name}', '{column}' is distributed differently by label")
 
 
 def run_probes(train: pd.DataFrame, validation: pd.DataFrame, limit: float) -> dict[str, Any]:
@@ -58,13 +58,9 @@ def run_probes(train: pd.DataFrame, validation: pd.DataFrame, limit: float) -> d
         guesses = probe.predict(one_hot.transform(validation[columns]))
         correct = int((guesses == validation["label"]).sum())
         if correct / len(validation) > limit:
-            raise _stop(
+            raise leak(
                 f"a probe on {name} scores {correct / len(validation):.4f}, "
                 f"above data.probe_limit={limit}"
             )
         results[name] = {"correct": correct, "examples": len(validation)}
     return results
-
-
-def _stop(fault: str) -> WithheldError:
-    return WithheldError(f"The data leaks: {fault}. Nothing was stored or trained.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from common.reporting.findings import Findings, Outcome, Verdict
+from common.reporting.findings import Findings, Outcome, Verdict, too_few
 from common.stats.chance import AgainstChance, against_chance
 from opm.plan import Mechanism, Plan
 from opm.scores import ORACLE
@@ -148,16 +148,13 @@ def _at_chance(kind: str, probes: Sequence[AgainstChance], limit: float, plan: P
 def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict[str, Verdict]:
     each = {}
     for name, criterion in criteria.items():
-        outcome = Outcome.SUPPORTED if criterion.holds else Outcome.NOT_SUPPORTED
+        outcome = Outcome.of(criterion.holds)
         reason = f"The worst value is {criterion.value or 0:.4g}."
         if criterion.value is None:
             needed = ORACLE if name == "oracle" else f"{plan.treatment} with its interventions"
             outcome, reason = Outcome.NOT_EVALUABLE, f"It needs runs of {needed}."
         elif seeds < plan.min_seeds:
-            outcome, reason = (
-                Outcome.NOT_EVALUABLE,
-                f"It needs {plan.min_seeds} seeds and has {seeds}.",
-            )
+            outcome, reason = too_few(seeds, plan.min_seeds, "seeds")
         each[name] = Verdict(criterion.rule[0].upper() + criterion.rule[1:], outcome, reason)
     outcome, reason = Outcome.SUPPORTED, "All eight criteria hold."
     for worse, word in (

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from common.reporting.document import Document
 from common.reporting.findings import Findings
+from common.reporting.published import published
 from common.store.finished import FinishedGrid
 from opm.plan import Plan
-from opm.tuning import Tuning, label, tune, tune_each_condition, tuning_table
+from opm.tuning import Tuning, tune, tune_each_condition
+from opm.tuning_table import label, tuning_table
 
 ALL = "all conditions"
 
@@ -34,6 +36,6 @@ def report(found: PilotFindings) -> Document:
     chosen = label(found.tunings[ALL].chosen)
     remarks = [
         f"The pilot chooses {' and '.join(found.plan.tuned)} = {chosen}, by the row '{ALL}'. The "
-        "published pilot, at its own size, chose a rate of 6e-4 and no dropout."
+        f"published pilot, at its own size, chose {published('opm')['pilot']}."
     ]
     return Document("The pilot", [tuning_table(found.tunings, found.plan)], remarks=remarks)

@@ -2,11 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated
 
-from pydantic import Field
-
-from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Seed, Settings
+from common.settings import AnalysisPlan, Draws, Fraction, Grid, Level, Name, Seed, Settings, Units
 
 
 class Mechanism(Settings):
@@ -33,13 +30,14 @@ class Plan(AnalysisPlan):
     interpolation_peers: tuple[Name, ...]
     margin: Fraction
     interpolation_slack: Fraction
-    min_seeds: Annotated[Count, Field(ge=2)]
-    level: Annotated[float, Field(gt=0, lt=1)]
-    draws: Annotated[Count, Field(ge=100, le=1_000_000)]
+    min_seeds: Units
+    level: Level
+    draws: Draws
     bootstrap_seed: Seed
     mechanism: Mechanism | None = Mechanism()
     controls: tuple[Name, ...] = ()
     learned: Fraction = 0.98  # on observed cells; below it a control supports no conclusion
+    matched: Fraction = 0.02  # FLOPs this close to the treatment's count as equal
     tuned: tuple[str, ...] = ()  # axes that validation decides, the first preferred lowest
     tie: Fraction = 0.001
     help: Help | None = None

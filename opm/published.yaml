@@ -1,4 +1,6 @@
 source: the Oracle Primitive Model study v1.1.4 (github.com/DrincMusic/Oracle-Primitive-Model)
+size: width 192, depth 2 and 50,000 steps
+pilot: a rate of 6e-4 and no dropout
 accuracy:
   opm_shared: {interpolation: 0.999347, recombination: 0.997811, renderer: 0.999354, structural: 0.998979}
   domain_generalist: {interpolation: 0.997264, recombination: 0.571611, renderer: 0.590729, structural: 0.890854}

@@ -12,6 +12,7 @@ from common.settings import (
     Rate,
     Recipe,
     Settings,
+    Targeted,
     TransformerSettings,
     Width,
 )
@@ -52,8 +53,7 @@ class Data(DataSettings):
         return tuple(name for name in CELLS if name not in self.withheld)
 
 
-class Model(TransformerSettings):
-    target: str = Field(alias="_target_")
+class Model(TransformerSettings, Targeted):
     entity_width: Width
     domain_width: Width
     operation_width: Width

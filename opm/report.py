@@ -12,7 +12,7 @@ from opm.figures import figures
 from opm.mechanism_tables import mechanism_tables
 from opm.scores import withheld_by_seed
 from opm.task import TEST_SPLITS
-from opm.tuning import tuning_table
+from opm.tuning_table import tuning_table
 
 PUBLISHED = published("opm")
 
@@ -33,8 +33,8 @@ def report(found: OpmFindings) -> Document:
         [
             f"Withheld from training: {', '.join(found.recipe.data.withheld)}. These runs have "
             f"width {model.width}, depth {model.layers} and {trainer.max_steps:,} steps.",
-            f"Published figures are from {PUBLISHED['source']}: width 192, depth 2 and "
-            "50,000 steps, on its own data. They were not measured here.",
+            f"Published figures are from {PUBLISHED['source']}: {PUBLISHED['size']}, on its own "
+            "data. They were not measured here.",
             "A world stores only two SAME facts, so a CHAIN over SAME has no false middle here: "
             "its false examples all change the endpoint.",
             *planning_remark(needed, "seeds", found.plan.margin, found.plan.level),

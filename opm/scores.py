@@ -17,11 +17,9 @@ Runs = Mapping[tuple[str, int], FinishedRun]  # by condition and seed
 
 def marked(run: FinishedRun, examples: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Its predictions on those splits, in order, each with its `label`, `cell` and `right`."""
-    by_split = dict(iter(run.predictions().groupby("split")))
+    by_split = run.by_split()
     rows = pd.concat(
-        by_split[split]
-        .sort_values("example")
-        .assign(label=own["label"].to_numpy(), cell=cell_numbers(own))
+        by_split[split].assign(label=own["label"].to_numpy(), cell=cell_numbers(own))
         for split, own in examples.items()
     ).reset_index(drop=True)
     return rows.assign(right=rows["prediction"] == rows["label"])

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from common.reporting.document import Table
-from common.reporting.formats import number
 from common.store.finished import FinishedRun
 from opm.plan import Plan
 
@@ -45,22 +43,3 @@ def tune_each_condition(runs: Sequence[FinishedRun], plan: Plan) -> dict[str, Tu
     for run in runs:
         by_condition[run.recipe.condition].append(run)
     return {condition: tune(own, plan) for condition, own in by_condition.items()}
-
-
-def label(setting: Setting) -> str:
-    return ", ".join(f"{value:g}" for value in setting)
-
-
-def tuning_table(tunings: Mapping[str, Tuning], plan: Plan) -> Table:
-    settings = [*next(iter(tunings.values())).scores]
-    return Table(
-        "tuning",
-        f"Validation scores by {' and '.join(plan.tuned)}",
-        ["Condition", *map(label, settings), "Chosen"],
-        [
-            [name, *(number(own.scores.get(each)) for each in settings), label(own.chosen)]
-            for name, own in tunings.items()
-        ],
-        "Means over runs (the unit), on observed cells; no intervals. Each condition had the same "
-        f"settings, seeds and steps. Within {plan.tie} of the best score, the lowest setting wins.",
-    )

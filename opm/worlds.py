@@ -54,9 +54,8 @@ class Worlds:
 
 def shuffled_first(rng: np.random.Generator, allowed: Bools, count: int) -> Ints:
     """For each row, `count` columns without replacement: allowed ones for as long as they last."""
-    return (rng.random(allowed.shape, dtype=np.float32) + 2 * ~allowed).argsort(axis=-1)[
-        ..., :count
-    ]
+    lots = rng.random(allowed.shape, dtype=np.float32) + 2 * ~allowed
+    return lots.argsort(axis=-1)[..., :count]
 
 
 def draw_worlds(rng: np.random.Generator, count: int, size: WorldSize) -> Worlds:

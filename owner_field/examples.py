@@ -13,6 +13,7 @@ from owner_field.recipe import Lessons
 from owner_field.rules import HIDDEN, Rule
 
 POOL = 50_000  # combinations of the other fields that are ever drawn
+FOLDS = 4  # of the probes on inspected examples
 LONGER = (3, 8)  # symbols in a longer owner
 # No curriculum and no training example holds any of these.
 NEVER_COPIED = {"hidden": "#$%&*+<>", "development": "!?@^~|[]"}
@@ -57,9 +58,17 @@ def rule_examples(lessons: Lessons) -> dict[str, pd.DataFrame]:
         "hidden": _crossed(rule, tested, reserved, HIDDEN),
     }
     if lessons.inspected:
-        splits["inspected"] = _crossed(
-            rule, tested, taught[::-1], lessons.inspected
-        ).drop_duplicates()
+        rows = _crossed(rule, tested, taught[::-1], lessons.inspected).drop_duplicates()
+        counts = rows["answer"].value_counts()
+        if len({len(owner.encode()) for owner in counts.index}) > 1 or counts.min() < FOLDS:
+            raise UsageError(
+                f"data.inspected needs owners of one length, and {FOLDS} examples of each."
+            )
+        splits["inspected"] = rows
+    if lessons.hard > len(taught):
+        raise UsageError(
+            f"data.hard={lessons.hard} is more than the rule supplies; the limit is {len(taught)}."
+        )
     if lessons.hard:
         splits["hard"] = pd.concat(_hard(lessons, kind, taught) for kind in DIFFICULTIES)
     return splits

@@ -1,15 +1,10 @@
-"""A fork's own copy of the Foundation: which parts train, and the record of what changed."""
-
-from collections.abc import Mapping
-from typing import Any
+"""A fork's own copy of the Foundation: which parts train, and how."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from common.errors import WithheldError
 from common.models.initialisation import draw
-from common.training.fit import MemberCallback
 from owner_field.model import ByteDecoder
 from owner_field.recipe import Fork, Part
 
@@ -42,20 +37,3 @@ def choose_what_trains(model: ByteDecoder, fork: Fork, seed: int) -> None:
             owner, _, attribute = name.rpartition(".")
             update = _LowRank(parameter, fork.rank, seed, name)
             parametrize.register_parametrization(model.get_submodule(owner), attribute, update)
-
-
-class Integrity(MemberCallback):
-    """Merges any low-rank update, then records which of the Foundation's parameters changed."""
-
-    def __init__(self, foundation: Mapping[str, Tensor]) -> None:
-        self.foundation = foundation
-
-    def conclude(self, model: Any) -> dict[str, Any]:
-        for module in [*model.modules()]:
-            if parametrize.is_parametrized(module):
-                parametrize.remove_parametrizations(module, "weight")
-        before, after = self.foundation, model.state_dict()
-        if odd := before.keys() ^ after.keys():
-            raise WithheldError(f"The parameter {min(odd)} appeared or vanished in the fork.")
-        changed = [name for name in before if not torch.equal(before[name], after[name].cpu())]
-        return {"parameters": {"changed": changed, "unchanged": sorted(before.keys() - changed)}}

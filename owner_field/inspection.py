@@ -14,10 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from common.errors import WithheldError
+from owner_field.examples import FOLDS
 from owner_field.model import ByteDecoder, as_bytes, rows_of
 
-FOLDS = 4
 Patch = tuple[int, Tensor, Tensor]  # a layer, a position in each row, and the states to put there
 
 
@@ -25,10 +24,6 @@ def inspect(model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame) ->
     rows = {key: value.to(model.device) for key, value in rows_of(examples).items()}
     tokens, starts = rows["tokens"], rows["scored"].int().argmax(dim=1)
     answers = [*map(as_bytes, examples["answer"].tolist())]
-    if len(set(map(len, answers))) > 1 or examples["answer"].value_counts().min() < FOLDS:
-        raise WithheldError(
-            f"data.inspected needs owners of one length, and {FOLDS} examples of each."
-        )
     shared = len(os.path.commonprefix([*answers, *map(as_bytes, taught["answer"].tolist())]))  # noqa: RUF071
     deciding = starts + shared - 1
     scores, states = _run(model, tokens)

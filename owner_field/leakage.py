@@ -1,17 +1,12 @@
 """The checks that run on a fork's examples before training. Case and spacing hide nothing."""
 
-import unicodedata
 from collections.abc import Collection, Mapping
 
 import pandas as pd
 
-from common.errors import WithheldError
+from common.leakage import leak, normalised
 
 TESTS = ("hidden", "hard")
-
-
-def normalised(text: str) -> str:
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def check_prompts(splits: Mapping[str, pd.DataFrame], curriculum: pd.DataFrame) -> None:
@@ -25,7 +20,7 @@ def check_prompts(splits: Mapping[str, pd.DataFrame], curriculum: pd.DataFrame) 
                 place = (
                     f"twice in '{name}'" if where == f"'{name}'" else f"in '{name}' and in {where}"
                 )
-                raise _stop(f"{prompt!r} stands {place}")
+                raise leak(f"{prompt!r} stands {place}")
             seen[normalised(prompt)] = f"'{name}'"
 
 
@@ -36,8 +31,4 @@ def check_owners(owners: Collection[str], taught: Mapping[str, pd.DataFrame]) ->
         text = "\0".join(lines)
         for owner in dict.fromkeys(owners):
             if normalised(owner) in text:
-                raise _stop(f"the hidden answer {owner!r} stands in {name}")
-
-
-def _stop(fault: str) -> WithheldError:
-    return WithheldError(f"The data leaks: {fault}. Nothing was trained on it.")
+                raise leak(f"the hidden answer {owner!r} stands in {name}")

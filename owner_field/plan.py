@@ -1,11 +1,8 @@
 """The analysis plan of an owner-field experiment."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
-from pydantic import Field
-
-from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Settings
+from common.settings import AnalysisPlan, Count, Fraction, Grid, Level, Name, Settings, Units
 from owner_field.recipe import ForkRecipe
 
 
@@ -36,8 +33,8 @@ class Plan(AnalysisPlan):
     acquired: Fraction
     memorised: Fraction
     generalised: Fraction
-    level: Annotated[float, Field(gt=0, lt=1)]
-    min_seeds: Count
+    level: Level
+    min_seeds: Units
     reproduction: Reproduction | None = None
     diagnosis: Diagnosis | None = None
     repair: Repair | None = None

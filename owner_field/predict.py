@@ -4,8 +4,8 @@ import pandas as pd
 
 from common.settings import Recipe
 from common.store.data import Dataset
+from owner_field.answering import asked
 from owner_field.model import ByteDecoder
-from owner_field.scoring import asked
 
 
 def predict(recipe: Recipe, data: Dataset, model: ByteDecoder) -> pd.DataFrame:

@@ -5,15 +5,13 @@ import string
 from collections import Counter
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from common.settings import Settings
+from common.settings import Settings, Text
 
 MAX_PROMPT, MAX_ANSWER = 200, 32  # bytes
 HIDDEN = 16  # examples
-Value = Annotated[
-    str, BeforeValidator(lambda v: str(v) if type(v) is int else v), Field(pattern=r"^[^\n]+$")
-]
+Value = Annotated[Text, Field(pattern=r"^[^\n]+$")]
 Values = Annotated[tuple[Value, ...], Field(min_length=1)]
 
 

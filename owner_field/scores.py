@@ -45,19 +45,18 @@ class ScoredFork:
 
 
 def score(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
-    recipe, predictions = run.recipe, run.predictions()
+    recipe, predictions = run.recipe, run.by_split()
     assert isinstance(recipe, ForkRecipe)
     if "parameters" not in run.evidence:
         raise WithheldError(f"{run.run.name} has no record of its parameters. {run.run.remedy}")
-    steps = {
-        name: int(name.removeprefix("step_")) for name in predictions if name.startswith("step_")
-    }
+    columns = predictions["hidden"].filter(regex="^step_")
+    steps = {name: int(name.removeprefix("step_")) for name in columns}
     right = {}
     for split, name in (OPEN | SEALED).items():
         if split in run.data.manifest["splits"]:
             truth = grid.labelled(run.data, split) if split in SEALED else run.data.read(split)
-            given = predictions[predictions["split"] == split].set_index("example").sort_index()
-            right[name] = given[[*steps]].rename(columns=steps).eq(truth["answer"], axis=0)
+            given = predictions[split][[*steps]].rename(columns=steps)
+            right[name] = given.eq(truth["answer"], axis=0)
             if "difficulty" in truth:
                 right |= {
                     f"{name}/{k}": own
@@ -72,7 +71,7 @@ def score(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
         sizes={name: len(own) for name, own in right.items()},
         lost=int((retained[0] & ~retained[curve.index[-1]]).sum()),
         result=classify(final["acquisition"], final["hidden"], plan),
-        inspected=_inspected(predictions[predictions["split"] == "inspected"]),
+        inspected=_inspected(predictions.get("inspected", predictions["hidden"][:0])),
     )
 
 

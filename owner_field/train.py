@@ -11,11 +11,12 @@ from common.models.text import span_of
 from common.store.data import Dataset
 from common.training.fit import Fit
 from common.training.sampler import BalancedSampler
+from owner_field.answering import ScoreAt
 from owner_field.curriculum import FAMILIES
-from owner_field.fork import Integrity, choose_what_trains
+from owner_field.fork import choose_what_trains
+from owner_field.integrity import Integrity
 from owner_field.model import ByteDecoder, rows_of
 from owner_field.recipe import ForkRecipe, FoundationRecipe, Model
-from owner_field.scoring import ScoreAt
 
 SHARE_FROM = 8  # bytes; a shorter common start is not worth a pass of its own
 COPY_SHARE = 5  # of a Foundation's batch, against 1 for each other family

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.reporting.findings import Outcome, Verdict
+from common.reporting.findings import Outcome, Verdict, too_few
 from common.reporting.formats import interval
 from common.stats.paired import mean_interval
 from owner_field.plan import Diagnosis, Plan, Repair, Reproduction
@@ -123,11 +123,8 @@ def _on_each_seed(
 ) -> Verdict:
     claim += ", on each seed"
     if len(forks) < plan.min_seeds:
-        return Verdict(
-            claim, Outcome.NOT_EVALUABLE, f"It needs {plan.min_seeds} seeds and has {len(forks)}."
-        )
-    outcome = Outcome.SUPPORTED if all(map(holds, forks.values())) else Outcome.NOT_SUPPORTED
-    return Verdict(claim, outcome, evidence)
+        return Verdict(claim, *too_few(len(forks), plan.min_seeds, "seeds"))
+    return Verdict(claim, Outcome.of(all(map(holds, forks.values()))), evidence)
 
 
 def _counts(forks: Forks, name: str) -> str:

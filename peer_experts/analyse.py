@@ -141,8 +141,7 @@ def _verdicts(assessments: Sequence[Assessment], plan: Plan) -> dict[str, Verdic
 
     def verdict(name: str, holds: bool, more: str = "") -> Verdict:
         scores = ("{final/correct}/{final/total}".format_map(each.metrics) for each in assessments)
-        outcome = Outcome.SUPPORTED if holds else Outcome.NOT_SUPPORTED
-        return Verdict(claims[name], outcome, f"Final: {', '.join(scores)}.{more}")
+        return Verdict(claims[name], Outcome.of(holds), f"Final: {', '.join(scores)}.{more}")
 
     failed = [*dict.fromkeys(c.name for each in assessments for c in each.checks if not c.passed)]
     more = f" Failed: {', '.join(failed)}." if failed else " Every check passed."

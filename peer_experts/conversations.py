@@ -4,20 +4,15 @@ A row holds the earlier turns as JSON (`context`), the last user turn and the re
 """
 
 import json
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from common.errors import UsageError
 from common.seeds import stream
-from common.store.files import content_hash
-from peer_experts.recipe import ConversationFile, Practice
+from peer_experts.conversation_file import RETAINED_SHARE, Row, read_conversations
+from peer_experts.recipe import Practice
 
 COLUMNS = ["context", "prompt", "answer"]
-MAX_CHARACTERS = 8_000  # of one conversation
-RETAINED_SHARE = 4  # one in so many of a file's conversations is kept for the retention check
 TASKS = (
     "clean the kitchen,write a report,pack for a trip,study for an exam,fix a bicycle,"
     "plan a party,sort old photos,paint a fence,prepare a talk,cook for guests,tidy the garage,"
@@ -25,7 +20,6 @@ TASKS = (
 )
 DAYS = "Monday,Tuesday,Wednesday,Thursday,Friday,Saturday,Sunday"
 PEOPLE = "neighbour,colleague,cousin,landlord,coach,aunt,friend,manager"
-Row = tuple[str, str, str]
 
 
 def conversation_rows(practice: Practice, purpose: str, count: int) -> pd.DataFrame:
@@ -33,7 +27,7 @@ def conversation_rows(practice: Practice, purpose: str, count: int) -> pd.DataFr
     if practice.file is None:
         rng = stream(practice.seed, "conversations", purpose)
         return pd.DataFrame([_generated(rng) for _ in range(count)], columns=COLUMNS)
-    rows = pd.DataFrame(_read(practice.file), columns=COLUMNS)
+    rows = pd.DataFrame(read_conversations(practice.file), columns=COLUMNS)
     rows = rows.iloc[stream(practice.seed, "conversations").permutation(len(rows))]
     cut = len(rows) // RETAINED_SHARE
     return (rows[:cut] if purpose == "retained" else rows[cut:]).head(count)
@@ -66,36 +60,3 @@ def _generated(rng: np.random.Generator) -> Row:
     ]
     context, prompt, answer = kinds[rng.integers(len(kinds))]
     return json.dumps(context), prompt, answer
-
-
-def _read(file: ConversationFile) -> list[Row]:
-    content = Path(file.path).expanduser().read_bytes()
-    if content_hash(content) != file.sha256:
-        raise UsageError(f"{file.path} has changed since the command started. Run it again.")
-    try:
-        lines = content.decode("utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise UsageError(f"{file.path} is not UTF-8 text. Save it as UTF-8.") from None
-    rows = [_row(line, f"{file.path}, line {n}") for n, line in enumerate(lines, 1) if line.strip()]
-    if len(rows) < RETAINED_SHARE:
-        raise UsageError(f"{file.path} has {len(rows)} conversations, and needs {RETAINED_SHARE}.")
-    return rows
-
-
-def _row(line: str, where: str) -> Row:
-    try:
-        turns: list[dict[str, Any]] = [
-            {"role": turn["role"].lower(), "content": turn["content"].strip()}
-            for turn in json.loads(line)["messages"]
-        ]
-        *context, question, reply = turns
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise UsageError(
-            f'{where}: each line should be {{"messages": [{{"role": ..., "content": ...}}, ...]}}, '
-            "with two messages or more."
-        ) from None
-    if (question["role"], reply["role"]) != ("user", "assistant"):
-        raise UsageError(f"{where}: it should end with a user's message and the assistant's.")
-    if sum(len(turn["content"]) for turn in turns) > MAX_CHARACTERS:
-        raise UsageError(f"{where}: it is longer than the limit of {MAX_CHARACTERS:,} characters.")
-    return json.dumps(context, ensure_ascii=False), question["content"], reply["content"]

@@ -21,9 +21,8 @@ def mentions(question: str, name: str) -> bool:
         if len(pair) < 2:
             return False
         first, second = (c.islower() or c.isdigit() for c in pair)
-        return (first and (second or pair[1] in SUFFIXES)) or unicodedata.category(pair[1])[
-            0
-        ] == "M"
+        accent = unicodedata.category(pair[1]).startswith("M")
+        return accent or (first and (second or pair[1] in SUFFIXES))
 
     start = question.find(name)
     while start >= 0:

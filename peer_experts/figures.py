@@ -1,7 +1,11 @@
 """The report's figures."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from matplotlib.figure import Figure as Canvas
 
+from common.reporting.document import Figure
 from common.reporting.style import colour
 from peer_experts.people import FIELDS
 from peer_experts.scores import WAYS, ScoredGraph
@@ -9,7 +13,15 @@ from peer_experts.scores import WAYS, ScoredGraph
 LABELS = {"graph": "with the interpreter", "expert_alone": "expert alone", "parent_alone": "parent"}
 
 
-def answers(graph: ScoredGraph, canvas: Canvas) -> None:
+def figures(graph: ScoredGraph) -> Iterator[Figure]:
+    note = "Right answers of one graph."
+    yield Figure("answers", "Answers", note, (6.5, 1.8), partial(_answers, graph))
+    note = f"Each mark is one wording of the {[*graph.splits][-1]} questions."
+    draw = partial(_wordings, graph)
+    yield Figure("wordings", "Accuracy by wording", note, (6.5, 2.4), draw)
+
+
+def _answers(graph: ScoredGraph, canvas: Canvas) -> None:
     panels = canvas.subplots(1, len(graph.splits), sharey=True, squeeze=False)[0]
     for axes, split in zip(panels, graph.splits, strict=True):
         rows = graph.known(split)
@@ -21,7 +33,7 @@ def answers(graph: ScoredGraph, canvas: Canvas) -> None:
     panels[0].invert_yaxis()
 
 
-def wordings(graph: ScoredGraph, canvas: Canvas) -> None:
+def _wordings(graph: ScoredGraph, canvas: Canvas) -> None:
     rows = graph.known([*graph.splits][-1])
     for axes, field in zip(canvas.subplots(1, len(FIELDS), sharey=True), FIELDS, strict=True):
         means = rows[rows["field"] == field].groupby("wording")[["graph", "expert_alone"]].mean()

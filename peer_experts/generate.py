@@ -5,9 +5,10 @@ import pandas as pd
 from common.store.data import Generated, Split
 from common.store.files import digest
 from peer_experts.conversations import conversation_rows
+from peer_experts.leakage import check_unseen
 from peer_experts.lessons import narrative_rows, question_rows
 from peer_experts.people import directory
-from peer_experts.questions import LABELS, check_unseen, question_splits
+from peer_experts.questions import LABELS, question_splits
 from peer_experts.recipe import Amounts, Lessons, Practice, Questions
 from peer_experts.skills import skill_rows
 

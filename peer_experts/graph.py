@@ -18,8 +18,14 @@ import safetensors.torch
 import torch
 from transformers import LlamaConfig
 
-from common.errors import WithheldError
-from common.store.files import file_hash, read_record, write_bytes, write_record, write_with
+from common.store.files import (
+    check_file,
+    file_hash,
+    read_record,
+    write_bytes,
+    write_record,
+    write_with,
+)
 from peer_experts.chat import Chat
 from peer_experts.directory import Directory
 from peer_experts.low_rank import merged
@@ -109,10 +115,7 @@ class StoredGraph:
 
     def checked(self, name: str) -> Path:
         path = self.folder / name
-        if not path.exists():
-            raise WithheldError(f"{path} is missing. {self.remedy}")
-        if file_hash(path) != self.record["files"][name]:
-            raise WithheldError(f"{path} has changed since the graph was prepared. {self.remedy}")
+        check_file(path, self.record["files"][name], self.remedy)
         return path
 
     def note(self, name: str) -> Any:

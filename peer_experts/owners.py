@@ -93,8 +93,9 @@ class Owners:
     def retire_expert(self) -> int | None:
         """The exit status of its process, once that is seen to have ended."""
         self.call("retire_expert")
-        self.processes[RING].join(EXIT_SECONDS)
-        return self.processes[RING].exitcode
+        expert = self.processes[-1]
+        expert.join(EXIT_SECONDS)
+        return expert.exitcode
 
     def _reply(self, rank: int) -> Any:
         try:

@@ -1,14 +1,10 @@
 """The analysis plan of a peer-experts experiment. The gate's thresholds are in the recipe."""
 
-from typing import Annotated
-
-from pydantic import Field
-
-from common.settings import AnalysisPlan, Count, Fraction, Seed
+from common.settings import AnalysisPlan, Draws, Fraction, Level, Seed
 
 
 class Plan(AnalysisPlan):
-    draws: Annotated[Count, Field(le=1_000_000)]
-    level: Annotated[float, Field(gt=0, lt=1)]
+    draws: Draws
+    level: Level
     bootstrap_seed: Seed
     aim: Fraction | None = None  # an accuracy on the final, beyond the gate's

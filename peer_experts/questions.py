@@ -1,10 +1,10 @@
 """The questions of the probe, of development and of the final."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from common.errors import UsageError, WithheldError
+from common.errors import UsageError
 from common.seeds import stream
 from peer_experts.people import FIELDS, directory, names
 from peer_experts.recipe import Questions, Sample
@@ -63,15 +63,3 @@ def _rows(data: Questions, split: str, sample: Sample, wordings: Wordings) -> pd
         for wording, name in zip(table["wording"], table["name"], strict=True)
     ]
     return table[["question", "wording", *LABELS]]
-
-
-def check_unseen(final: Iterable[str], earlier: Iterable[str]) -> None:
-    """No final question may equal a trained or an exposed one, whatever its case and spacing."""
-
-    def bare(question: str) -> str:
-        return "".join(question.casefold().split())
-
-    seen = set(map(bare, earlier))
-    for question in final:
-        if bare(question) in seen:
-            raise WithheldError(f"The final question {question!r} was trained on or asked before.")

@@ -18,6 +18,7 @@ from common.settings import (
     Recipe,
     Seed,
     Settings,
+    Targeted,
     TrainerSettings,
 )
 from common.store.files import content_hash
@@ -26,10 +27,6 @@ SKILLS = 4  # questions about each set of records
 Several = Annotated[int, Field(strict=True, ge=0, le=10_000)]
 Some = Annotated[Count, Field(le=10_000)]
 Text = Annotated[str, Field(min_length=1)]
-
-
-class Code(Settings):
-    target: str = Field(alias="_target_")
 
 
 class ConversationFile(Settings):
@@ -57,7 +54,7 @@ class Practice(DataSettings, Amounts):
     file: Annotated[ConversationFile | None, BeforeValidator(_hashed)]
 
 
-class Parent(Code):
+class Parent(Targeted):
     model: Text
     rank: Annotated[Count, Field(le=256)]
     conversations: Some  # in each batch; the rest are whole sets of skills
@@ -99,7 +96,7 @@ class Mix(Settings):
         return self.narratives + SKILLS * self.skill_sets + self.conversations
 
 
-class Expert(Code):
+class Expert(Targeted):
     mix: Mix
     replayed: Amounts  # of the parent's practice
     divergence: Annotated[float, Field(ge=0)]  # the weight of a replay's KL to the parent
@@ -143,7 +140,7 @@ class Reading(Settings):
 Setting = Literal["original/once", "original/repeated", "parent/once", "parent/repeated"]
 
 
-class Graph(Code):
+class Graph(Targeted):
     interpreter: Text
     one_base: StrictBool  # store the parent as its update to the interpreter
     reading: Reading

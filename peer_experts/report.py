@@ -1,23 +1,18 @@
-"""The tables and figures of a peer-experts experiment."""
+"""The tables of a peer-experts experiment."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-from common.reporting.document import Document, Figure, Table
+from common.reporting.document import Document, Table
 from common.reporting.formats import ABSENT, interval, number
 from common.reporting.published import published
-from peer_experts import figures
 from peer_experts.analyse import UNITS, Assessment, PeerFindings
+from peer_experts.figures import LABELS, figures
 from peer_experts.plan import Plan
 from peer_experts.recipe import SKILLS, Stage
 
 PUBLISHED = published("peer_experts")
-COUNTS = {
-    "correct": "with the interpreter",
-    "expert_alone": "expert alone",
-    "parent_alone": "parent",
-}
+COUNTS = dict(zip(("correct", "expert_alone", "parent_alone"), LABELS.values(), strict=True))
 SHOWN_WORDINGS = 12
 
 
@@ -28,7 +23,7 @@ def report(findings: PeerFindings) -> Document:
         suffix, title = (suffix, title) if each.label else ("", "")
         for table in _tables(each, findings.plan):
             tables.append(replace(table, name=table.name + suffix, title=table.title + title))
-        for figure in _figures(each):
+        for figure in figures(each.graph):
             shown.append(replace(figure, name=figure.name + suffix, title=figure.title + title))
     recipe = findings.assessments[0].graph.recipe
     mix, retained = recipe.expert.mix, recipe.data.retained
@@ -36,12 +31,12 @@ def report(findings: PeerFindings) -> Document:
         f"The interpreter is {recipe.graph.interpreter}. The parent is {recipe.tuning.model} with "
         f"an update of rank {recipe.tuning.rank}, after {recipe.tuning.trainer.max_steps} updates "
         f"of {recipe.tuning.trainer.batch_size} documents; the original tuned all weights for "
-        f"about 600. The expert had {recipe.trainer.max_steps:,} updates of "
-        f"{recipe.trainer.batch_size} documents.",
+        f"about {PUBLISHED['parent_updates']}. The expert had {recipe.trainer.max_steps:,} "
+        f"updates of {recipe.trainer.batch_size} documents.",
         f"Each of those batches replayed {SKILLS * mix.skill_sets} skills and {mix.conversations} "
-        "conversations (published, 12 and 7). Retention is checked on "
+        f"conversations (published, {PUBLISHED['replayed']}). Retention is checked on "
         f"{SKILLS * retained.skill_sets} skills and up to {retained.conversations} conversations "
-        "(published, 768 and 256).",
+        f"(published, {PUBLISHED['retained']}).",
         f"Published figures are from {PUBLISHED['source']}, with its own prompts and wordings.",
     ]
     return Document("A learned expert behind a preserved interpreter", tables, shown, remarks)
@@ -63,7 +58,7 @@ def _answers(each: Assessment) -> Table:
         total = each.metrics[f"{split}/total"]
         for key, way in COUNTS.items():
             right, theirs = each.metrics[f"{split}/{key}"], PUBLISHED[split].get(key)
-            before = ABSENT if theirs is None else f"{theirs:,}/1,024"
+            before = ABSENT if theirs is None else f"{theirs:,}/{PUBLISHED['questions']:,}"
             rows.append([split, way, f"{right:,}/{total:,}", number(right / total), before])
     note = "Counts of questions for one graph, with no interval. Development only selects."
     columns = ["Questions", "Answered by", "Right", "Accuracy", "Published"]
@@ -140,7 +135,7 @@ def _probe(each: Assessment) -> Table:
         [
             *setting.split("/"),
             *(f"{counts[kind]}/{total}" for kind in kinds),
-            *(f"{PUBLISHED['probe'][setting][kind]}/32" for kind in kinds),
+            *(f"{PUBLISHED['probe'][setting][kind]}/{PUBLISHED['probed']}" for kind in kinds),
         ]
         for setting, counts in probe["counts"].items()
     ]
@@ -181,11 +176,3 @@ def _parts(each: Assessment) -> Table:
     sets = each.graph.recipe.data.retained.skill_sets
     note = f"Exact answers over every fact, and over {sets} new sets of records. No interval."
     return Table("parts", "What each part learned", ["Part", "Task", "Accuracy"], rows, note, 2)
-
-
-def _figures(each: Assessment) -> Iterator[Figure]:
-    note = "Right answers of one graph."
-    yield Figure("answers", "Answers", note, (6.5, 1.8), partial(figures.answers, each.graph))
-    note = f"Each mark is one wording of the {[*each.graph.splits][-1]} questions."
-    draw = partial(figures.wordings, each.graph)
-    yield Figure("wordings", "Accuracy by wording", note, (6.5, 2.4), draw)

@@ -1,6 +1,6 @@
 """One graph's stages, with each answer marked and each error attributed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import pandas as pd
 
 from common.errors import WithheldError
 from common.settings import Recipe
+from common.store.files import digest
 from common.store.finished import FinishedGrid, FinishedRun
 from peer_experts.marking import answered, interpreted
 from peer_experts.recipe import GraphRecipe, Stage
@@ -40,10 +41,10 @@ class ScoredGraph:
 
 
 def scored_graphs(grid: FinishedGrid) -> list[ScoredGraph]:
-    graphs = []
+    graphs, by_recipe = [], {digest(run.recipe.plain()): run for run in grid.runs}
     for final in grid.runs:
         if isinstance(final.recipe, GraphRecipe) and final.recipe.stage is Stage.FINAL:
-            runs = _stages(final, grid.runs)
+            runs = _stages(final, by_recipe)
             development = runs[Stage.DEVELOPMENT]
             splits = {"development": _marked(development, development.data.read("development"))}
             if final.evidence["opened"]:
@@ -52,11 +53,11 @@ def scored_graphs(grid: FinishedGrid) -> list[ScoredGraph]:
     return graphs
 
 
-def _stages(final: FinishedRun, runs: Sequence[FinishedRun]) -> dict[str, FinishedRun]:
+def _stages(final: FinishedRun, by_recipe: Mapping[str, FinishedRun]) -> dict[str, FinishedRun]:
     stages = {Stage.FINAL.value: final}
     recipe: Recipe | None = final.recipe
     while recipe and (recipe := recipe.parent()):
-        stages[recipe.condition] = next(run for run in runs if run.recipe == recipe)
+        stages[recipe.condition] = by_recipe[digest(recipe.plain())]
     record = stages[Stage.PREPARED].evidence["record"]
     for each in stages.values():
         if each.evidence.get("record", record) != record:

@@ -15,6 +15,7 @@ import torch
 from filelock import FileLock
 
 from common.errors import WithheldError
+from common.launch.process import reset
 from common.settings import TrainerSettings, checked
 from common.store.files import digest
 from common.training import checkpoints
@@ -58,7 +59,9 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
     interpreter, parent = models[course.interpreter], models[course.parent]
     rows = question_rows(course.name, course.facts, forms=1)
     settings = _settings(course, len(rows), parent.config.hidden_size)
-    dtype, _ = DTYPES[settings.precision], interpreter.config  # a bad model fails before training
+    dtype, device = DTYPES[settings.precision], torch.device(course.device)
+    _ = interpreter.config  # a bad model fails before training
+    reset(torch.get_num_threads(), device)
     identity = digest([rows.to_dict("list"), str(parent.folder), settings.plain()])[:12]
     work = folder.with_name(f".{folder.name}.{identity}")
     with FileLock(folder.with_name(f".{folder.name}.lock")):
@@ -67,7 +70,7 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
         fit = shelf.fit(expert, {"questions": BATCH}, 0, [Recall(range(len(rows)))])
         member = Member(fit, 0, work, on_row, _fail)
         start = max(checkpoints.steps_in(work))
-        train_pack([member], settings, torch.device(course.device), start)
+        train_pack([member], settings, device, start)
 
         right = expert.to(course.device).answers(range(len(rows)))
         missed = rows[[not right[number] for number in range(len(rows))]]

@@ -3,11 +3,12 @@
 import gc
 import pkgutil
 
+from common.settings import Targeted
 from common.store.data import Dataset
 from common.store.workspace import Workspace
 from common.training.fit import Fit
 from common.training.memory import keep_freed_memory
-from peer_experts.recipe import Code, ExpertRecipe, GraphRecipe, ParentRecipe
+from peer_experts.recipe import ExpertRecipe, GraphRecipe, ParentRecipe
 
 
 def train(
@@ -15,7 +16,7 @@ def train(
 ) -> Fit:
     gc.collect()  # a worker goes from stage to stage, and the last one's models are gigabytes
     keep_freed_memory()
-    code: Code = recipe.tuning
+    code: Targeted = recipe.tuning
     if isinstance(recipe, ExpertRecipe):
         code = recipe.expert
     elif isinstance(recipe, GraphRecipe):

@@ -52,7 +52,8 @@ def analyse(grid: FinishedGrid, plan: Plan) -> PlaceboFindings:
         metrics.setdefault("eligible_worlds", len(contrasts[name].pairs))
         metrics |= {f"{name}/{key}": v for key, v in _contrast_metrics(contrasts[name]).items()}
         for condition, fits in own.items():
-            metrics |= {f"{key}/{condition}": value for key, value in mean_scores(fits).items()}
+            for key, value in mean_scores(fits).items():  # a bare name is the first contrast's
+                metrics.setdefault(f"{key}/{condition}", value)
         if treatment:
             metrics[f"accuracy/{name}"] = mean_scores(treatment)["accuracy"]
     for setting, by_condition in arms.items():

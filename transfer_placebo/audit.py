@@ -73,9 +73,8 @@ def _lesson_mismatches(
     text, traced = "".join(matched), len(real[1]) > 1
     if [*map(len, real)] != [*map(len, matched)]:
         yield "lengths"
-    if re.findall("=(.)", "=" * (not traced) + real[1]) != re.findall(
-        "=(.)", "=" * (not traced) + matched[1]
-    ):
+    own, other = (re.findall("=(.)", "=" * (not traced) + each[1]) for each in (real, matched))
+    if own != other:
         yield "answers"
     if not traced and Counter("".join(real)) != Counter(text):
         yield "character multisets"

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pandas as pd
 
-from common.reporting.findings import Outcome
+from common.reporting.findings import Outcome, too_few
 from common.reporting.formats import interval, p_value
 from common.stats.paired import PairedT, equivalence_p, mean_interval, paired_t
 from common.stats.sign import sign_test
@@ -50,8 +50,8 @@ class Comparison:
         names = ", ".join(map(str, [*self.excluded][:8])) + ", ..." * (len(self.excluded) > 8)
         excluded = f" Excluded worlds: {names}." if self.excluded else ""
         if worlds < plan.min_worlds:
-            reason = f"It needs {plan.min_worlds} eligible worlds and has {worlds}."
-            return Outcome.NOT_EVALUABLE, reason + excluded
+            outcome, reason = too_few(worlds, plan.min_worlds, "eligible worlds")
+            return outcome, reason + excluded
         found = "Won {}, lost {}, tied {}".format(*self.record) + (
             f": p = {p_value(float(self.p))}; mean difference {self.differences.mean():+.4f}"
             + (f" {interval(t.low, t.high)}" if t else "")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from common.settings import AnalysisPlan, Count, Fraction, Grid, Name, Settings
+from common.settings import AnalysisPlan, Fraction, Grid, Name, Settings, Units
 
 
 class Contrast(Settings):
@@ -18,7 +18,7 @@ class Plan(AnalysisPlan):
     contrasts: Annotated[dict[Name, Contrast], Field(min_length=1)]
     alpha: Annotated[float, Field(gt=0, lt=0.5)]
     equivalence: Fraction
-    min_worlds: Annotated[Count, Field(ge=2)]
+    min_worlds: Units
     win_rates: tuple[Fraction, ...]  # at which the design's power is given
 
     def faults(self, grid: Grid) -> Iterator[str]:

@@ -19,5 +19,6 @@ def predict(recipe: PlaceboRecipe, data: Dataset, model: Decoder) -> pd.DataFram
     return rows[["split", "example"]].assign(
         prediction=alphabet.decode(scores.argmax(2)),
         forced=alphabet.decode(choices[scores[:, -1:, choices].argmax(2)]),
+        # Of the answer. Weights that are not finite show here, and stop the run.
         log_probability=scores.amax(2).sum(1).numpy(),
     )

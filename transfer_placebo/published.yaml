@@ -1,6 +1,5 @@
 source: an unattributed report, which gives no syntax, model size or batch
 contrast: {treatment: source_structure, control: atomic_placebo}
-worlds: 16
 wins: 7
 losses: 8
 ties: 1

@@ -28,32 +28,27 @@ class Scored:
 
 def score(grid: FinishedGrid, run: FinishedRun) -> Scored:
     """An answer is its last character: where a trace comes before it, `trace` scores the whole."""
-    recipe, train, predictions = run.recipe, run.data.read("train"), run.predictions()
+    recipe, train, given = run.recipe, run.data.read("train"), run.by_split()
     assert isinstance(recipe, PlaceboRecipe)
     target, source = (grid.labelled(run.data, split) for split in ("target", "unseen_source"))
     audit_tests(recipe.seed, train, [target, source])
 
-    def given(split: str, column: str) -> pd.Series:
-        return predictions[predictions["split"] == split].set_index("example")[column].sort_index()
-
-    truth, answers = target["answer"].str[-1], given("target", "prediction")
+    truth, answers = target["answer"].str[-1], given["target"]["prediction"]
+    unseen = given["unseen_source"]["prediction"]
+    values = [*run.data.manifest["evidence"]["target_values"]]
     scores = {
         "accuracy": (answers.str[-1] == truth).mean(),
-        "forced_choice": (given("target", "forced") == truth).mean(),
-        "target_alphabet": answers.str[-1]
-        .isin([*run.data.manifest["evidence"]["target_values"]])
-        .mean(),
-        "unseen_source": (
-            given("unseen_source", "prediction").str[-1] == source["answer"].str[-1]
-        ).mean(),
+        "forced_choice": (given["target"]["forced"] == truth).mean(),
+        "target_alphabet": answers.str[-1].isin(values).mean(),
+        "unseen_source": (unseen.str[-1] == source["answer"].str[-1]).mean(),
         "commonest_answer": truth.value_counts(normalize=True).max(),
     }
     if recipe.arm.traced:
         scores["trace"] = (answers == target["answer"]).mean()
     setting = tuple(sorted((k, v) for k, v in run.axes.items() if k not in ("condition", "seed")))
-    values = {name: float(value) for name, value in scores.items()}
+    means = {name: float(value) for name, value in scores.items()}
     return Scored(
-        recipe.condition, recipe.arm, recipe.seed, setting, values, _fault(run, train), train, run
+        recipe.condition, recipe.arm, recipe.seed, setting, means, _fault(run, train), train, run
     )
 
 

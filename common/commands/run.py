@@ -104,7 +104,9 @@ def _generate(experiments: Sequence[Experiment]) -> None:
 def _load_reporting(experiments: Sequence[Experiment]) -> None:
     """While the workers start, rather than when all of them have finished."""
     for experiment in experiments:
-        experiment.study.analyse.load(), experiment.study.report.load(), experiment.declared
+        experiment.study.analyse.load()
+        experiment.study.report.load()
+        _ = experiment.declared
 
 
 def _data(experiment: Experiment, settings: object) -> Any:

@@ -4,8 +4,9 @@ Hydra composes once for each setting, not for each cell, so a seed costs microse
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ OUTSIDE_RECIPE = {*Options.model_fields, "description", "study", "condition_of",
 @dataclass(frozen=True)
 class Experiment:
     name: str
-    description: str
     study: Study
     plan: AnalysisPlan
     options: Options
@@ -101,7 +101,7 @@ def _check_plan(experiment: Experiment) -> None:
 
 
 def declared_studies(compose: Composer, arguments: Sequence[str]) -> list[tuple[Study, Options]]:
-    """That of the named experiment, or else each study once."""
+    """That of the named experiment, or else each study once, as it declares most figures."""
     named = [text for text in arguments if text.startswith("experiment=")]
     others = [text for text in arguments if text not in named]
     choices = named or [f"experiment={name}" for name in compose.experiments()]
@@ -136,11 +136,10 @@ def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, A
     ]
     return Experiment(
         name=config.hydra.runtime.choices.experiment.removesuffix(".yaml"),
-        description=str(values["description"]),
         study=study,
         plan=checked(study.plan.load(), values["plan"], "plan"),
         options=options,
-        cells=sorted(cells.values(), key=lambda cell: cell.phase),
+        cells=sorted(_told_apart(cells.values()), key=lambda cell: cell.phase),
         overrides=tuple(typed),
         compose=compose,
     )
@@ -159,6 +158,14 @@ def _cells(
         seed = int(text) if text.removeprefix("-").isdecimal() else text
         full = checked(kind, {**recipe, "condition": choices.condition, "seed": seed})
         yield Cell(root, study, {**axes, "seed": seed}, full, options.accept_stale)
+
+
+def _told_apart(cells: Collection[Cell]) -> Iterator[Cell]:
+    """A parent has only a condition and a seed for axes, and may share both with another."""
+    labels = Counter(cell.label for cell in cells)
+    for cell in cells:
+        recipe = {"recipe": cell.name.rpartition("-")[2]}
+        yield replace(cell, axes={**cell.axes, **recipe}) if labels[cell.label] > 1 else cell
 
 
 def _lineage(cell: Cell) -> list[Cell]:

@@ -4,11 +4,9 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
-from common.settings import Count, Settings
-
-Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
+from common.settings import Count, Settings, Text
 
 
 def _folder(path: str) -> str:
@@ -26,17 +24,17 @@ class LargestPack(Settings):
 
 
 class CompileFrom(Settings):
-    """Steps of one shape of model, for each worker, that repay compiling it. None never do."""
+    """Steps of one shape of model, for each worker, that repay compiling it. With none, never."""
 
-    cpu: Count | None = None
-    cuda: Count | None = None
+    cpu: Count | None
+    cuda: Count | None
 
 
 class Launch(Settings):
     pack_size: Annotated[Count, Field(le=512)] | Literal["auto"]
     largest_pack: LargestPack
     compile: StrictBool | Literal["auto"]
-    compile_from: CompileFrom = CompileFrom()
+    compile_from: CompileFrom
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]
 
     @property

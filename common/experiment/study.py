@@ -6,18 +6,16 @@ import pkgutil
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import Field, StrictBool
+from pydantic import StrictBool
 
 from common.errors import UsageError
-from common.settings import Name, Settings
+from common.settings import Name, Settings, Targeted
 from common.store.code import check_defined, closure, code_hash, module_of
 
-ENGINE = "common.training.engine"
+ENGINE = ("common.training.engine", "common.launch.process")  # these run every study
 
 
-class Target(Settings):
-    target: str = Field(alias="_target_")
-
+class Target(Targeted):
     def load(self) -> Any:
         return load(self.target)
 
@@ -85,6 +83,6 @@ def run_code(study: Study, targets: tuple[str, ...]) -> str:
     Code that only this recipe names gets a second hash after a dash, so that a condition in a new
     file makes no other condition stale.
     """
-    shared = closure([ENGINE, *map(module_of, study.stages)])
+    shared = closure([*ENGINE, *map(module_of, study.stages)])
     own = closure(map(module_of, targets), also_within=shared) - shared
     return code_hash(shared) + (f"-{code_hash(own)}" if own else "")

@@ -42,11 +42,8 @@ class Attempt:
             f"{f'resuming from step {start}' if start else 'starting'} on {socket.gethostname()}, "
             f"{setting['device']}, in a pack of {len(setting['pack'])}"
         )
-        ancestors, steps = (
-            self.parent.lineage() if self.parent else [],
-            cell.recipe.trainer.max_steps,
-        )
-        self.workspace = Workspace(cell.run, ancestors, str(device), setting["threads"], steps)
+        ancestors = self.parent.lineage() if self.parent else []
+        self.workspace = Workspace(cell.run, ancestors, str(device), cell.recipe.trainer.max_steps)
         self.tracked = tracker.open(cell, self.token)
 
     def __enter__(self) -> Self:

@@ -55,10 +55,8 @@ def launched_runs(path: Path) -> list[Run]:
 
 def read_job(path: Path) -> Job:
     record = read_record(path)
-    options, study = (
-        Options.model_validate(record["options"]),
-        Study.model_validate(record["study"]),
-    )
+    options = Options.model_validate(record["options"])
+    study = Study.model_validate(record["study"])
     cells = [
         Cell(
             Path(options.root),

@@ -17,10 +17,9 @@ from submitit.core.utils import FailedJobError
 
 from common.errors import Interrupted, UsageError, WithheldError, describe
 from common.experiment.cell import Cell
-from common.experiment.options import Text
 from common.launch.devices import Capacity
 from common.launch.job import Job, launched_runs
-from common.settings import Count, Settings
+from common.settings import Count, Settings, Text
 
 
 class SlurmLauncher(Settings):

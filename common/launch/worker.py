@@ -59,7 +59,8 @@ def _load_code(job: Job) -> None:
     study = job.cells[0].study
     for target in (study.train.target, study.predict.target, *targets_in(job.cells[0].config)):
         load(target)
-    commit(), versions()
+    commit()
+    versions()
 
 
 def _refuse(runs: Sequence[Run], cause: str, detail: str = "") -> Failures:

@@ -11,6 +11,14 @@ class Outcome(StrEnum):
     INCONCLUSIVE = "inconclusive"
     NOT_EVALUABLE = "not_evaluable"
 
+    @classmethod
+    def of(cls, holds: bool) -> "Outcome":
+        return cls.SUPPORTED if holds else cls.NOT_SUPPORTED
+
+
+def too_few(found: int, needed: int, units: str) -> tuple[Outcome, str]:
+    return Outcome.NOT_EVALUABLE, f"It needs {needed} {units} and has {found}."
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -26,7 +26,7 @@ class FinishedRun:
 
     @property
     def evidence(self) -> dict[str, Any]:
-        """What the run's callbacks concluded."""
+        """What the run's callbacks concluded, and what its stages recorded."""
         evidence: dict[str, Any] = self.run.manifest["evidence"]
         return evidence
 
@@ -38,6 +38,11 @@ class FinishedRun:
         if fault := prediction_fault(rows, self.data):
             raise WithheldError(f"The run {self.run.name} {fault}. {self.run.remedy}")
         return rows
+
+    def by_split(self) -> dict[str, pd.DataFrame]:
+        """Its predictions, with each split's rows numbered and ordered as the data's are."""
+        splits = self.predictions().groupby("split")
+        return {str(name): rows.set_index("example").sort_index() for name, rows in splits}
 
 
 def prediction_fault(predictions: pd.DataFrame, data: Dataset) -> str | None:

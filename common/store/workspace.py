@@ -18,7 +18,6 @@ class Workspace:
     run: Run
     ancestors: Sequence[Run]  # its parent first
     device: str
-    threads: int
     steps: int  # the recipe's, which is how `status` counts progress
     # Both go into the manifest. `files` holds the hash of each further file in the run's folder.
     files: dict[str, str] = field(default_factory=dict)

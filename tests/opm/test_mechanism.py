@@ -69,7 +69,7 @@ def judge(data, generated):
     def failed(kind, metrics=(), leakage=CHANCE, real_probes=False):
         model, place = (
             kind(architecture(recipe.model), (), 0),
-            Workspace(Run(Path()), [], "cpu", 1, 1),
+            Workspace(Run(Path()), [], "cpu", 1),
         )
         with torch.no_grad():
             table = predict(recipe, data, model.eval(), place)

@@ -158,3 +158,13 @@ def test_what_a_rule_cannot_supply_is_refused_before_any_work(lab, arguments, fa
         ).err
     )
     assert not lab.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("argument", "fault"),
+    [("data.hard=5000", "the limit is 3584"), ("data.inspected=8", "4 examples of each")],
+)
+def test_too_many_hard_examples_or_too_few_inspected_ones_train_nothing(lab, argument, fault):
+    line = ("experiment=owner_field/paper", "data.seed=1", "condition=symbolic", argument)
+    assert fault in lab("run", "hydra/launcher=basic", *line, status=2).err
+    assert not (lab.root / "runs").exists()

@@ -11,8 +11,9 @@ from common.errors import WithheldError
 from common.experiment.library import experiment
 from common.store.data import Dataset
 from common.store.runs import Run
-from owner_field.fork import Integrity, part_of
+from owner_field.fork import part_of
 from owner_field.inspection import inspect
+from owner_field.integrity import Integrity
 from owner_field.model import ByteDecoder, rows_of
 from owner_field.scores import classify
 from owner_field.train import train

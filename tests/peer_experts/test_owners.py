@@ -111,7 +111,7 @@ def test_a_changed_file_is_named_and_nothing_runs(graph, tmp_path, name):
     path = shutil.copytree(graph, tmp_path / "graph") / name
     path.chmod(0o644)
     path.write_bytes(path.read_bytes()[:-1] + b"?")
-    with pytest.raises(WithheldError, match=f"{name} has changed"), Owners(tmp_path / "graph"):
+    with pytest.raises(WithheldError, match=f"{name} is corrupt"), Owners(tmp_path / "graph"):
         pass
 
 

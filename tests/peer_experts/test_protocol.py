@@ -115,7 +115,7 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
     lab = finished[0]
     cells = experiment(*lab.fixed, f"root={lab.root}").cells
     final, data = cells[FINAL], Dataset(cells[FINAL].data_folder)
-    place = Workspace(final.run, cells[DEVELOPMENT].run.lineage(), "cpu", 1, 1)
+    place = Workspace(final.run, cells[DEVELOPMENT].run.lineage(), "cpu", 1)
     assert (
         preparation.prepared_graph(final.recipe, data, place).folder == cells[PREPARED].run.folder
     )
@@ -128,7 +128,7 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
     easier = final.recipe.model_copy(
         update={"gate": final.recipe.gate.model_copy(update={"gain": 0})}
     )
-    elsewhere = Workspace(type(final.run)(tmp_path / "0123"), place.ancestors, "cpu", 1, 1)
+    elsewhere = Workspace(type(final.run)(tmp_path / "0123"), place.ancestors, "cpu", 1)
     for arguments, named in (
         ((easier, data, place), "'gate' in the plan"),
         ((final.recipe, Reworded(data.folder), place), "'final' in the inputs"),
@@ -180,3 +180,9 @@ def test_an_interval_is_wide_only_over_the_unit_that_varies():
     assert interval_over(right, rows, ("name",), plan) == (0.5, 0.5)
     for units in (("wording",), ("name", "wording")):
         assert interval_over(right, rows, units, plan) == (5 / 16, 11 / 16)  # of a binomial
+
+
+def test_status_tells_the_stages_of_two_graphs_apart(lab):
+    both = ("experiment=peer_experts/paper", "condition=preserved_interpreter,guided_interpreter")
+    cells = [str(entry["cell"]) for entry in lab.json("status", *both)]
+    assert len(set(cells)) == len(cells) == 12

@@ -3,7 +3,7 @@ defaults:
   - /experiment/opm/quick
   - _self_
 
-description: The four deferred controls and a model with no notation, each tuned alike.
+description: Four further controls and a model with no notation, each tuned alike.
 
 # Each condition runs both rates on all seeds, and its validation scores choose one.
 # Inputs, pooling and routing are those of the classes that the conditions' files name.

@@ -15,7 +15,7 @@ data:
 
 study:
   analyse: {_target_: opm.coverage.analyse}
-  report: {_target_: opm.coverage.report}
+  report: {_target_: opm.coverage_report.report}
   claims: []
   figures: [coverage]
 

@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
-  - transfer_placebo/paper
+  - /experiment/transfer_placebo/paper
+  - _self_
 
 description: The two primary arms on 256 fresh worlds, and the positive control on 64.
 

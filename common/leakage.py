@@ -1,0 +1,14 @@
+"""What every study's leakage checks share. The checks themselves belong to each study."""
+
+import unicodedata
+
+from common.errors import WithheldError
+
+
+def normalised(text: str) -> str:
+    """Blind to case, spacing and how an accent was typed."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def leak(fault: str) -> WithheldError:
+    return WithheldError(f"The data leaks: {fault}. Nothing was stored or trained.")

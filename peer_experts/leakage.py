@@ -1,0 +1,12 @@
+"""The check that runs on the final's questions before any is stored."""
+
+from collections.abc import Iterable
+
+from common.leakage import leak, normalised
+
+
+def check_unseen(final: Iterable[str], earlier: Iterable[str]) -> None:
+    seen = set(map(normalised, earlier))
+    for question in final:
+        if normalised(question) in seen:
+            raise leak(f"the final question {question!r} was trained on or asked before")
