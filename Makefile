@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 TABLES := $(subst /,-,$(patsubst conf/experiment/%.yaml,table/%,$(wildcard conf/experiment/*/*.yaml)))
 
-.PHONY: help setup quick test lint bench paper dashboard $(TABLES)
+.PHONY: help setup quick test lint bench scaling paper dashboard $(TABLES)
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
@@ -27,6 +27,9 @@ lint: $(READY) ## ruff, mypy and the import rules
 
 bench: $(READY) ## time the fast paths beside plain baselines; writes outputs/bench.json
 	$(BIN)/python -m benchmarks $(ARGS)
+
+scaling: $(READY) ## time each command at its usual size and at ten times it, with peak memory
+	$(BIN)/python -m benchmarks.scaling $(ARGS)
 
 paper: $(READY) ## run all four studies at laptop scale, and bind them as HTML and LaTeX
 	$(BIN)/withheld paper $(ARGS)

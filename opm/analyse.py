@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from common.errors import UsageError
-from common.reporting.findings import Findings, Outcome, Verdict
+from common.reporting.findings import Findings, Outcome, Verdict, too_few
 from common.stats.power import units_to_detect
 from common.store.finished import FinishedGrid, FinishedRun
 from opm.effects import Effect, decide_control, decide_h1, effect_metrics, effects_of
@@ -25,7 +25,7 @@ from opm.scores import (
     marked,
     withheld_by_seed,
 )
-from opm.task import TEST_SPLITS
+from opm.task import TEST_SPLITS, Kind
 from opm.tuning import Tuning, tune_each_condition
 
 
@@ -35,6 +35,7 @@ class OpmFindings(Findings):
     recipe: OpmRecipe  # of one run; its data is that of all
     cells: pd.DataFrame  # a row for each condition, seed, split and cell
     effects: Mapping[str, Effect]
+    helped: Effect | None  # between the two conditions that were given the same help
     curves: pd.DataFrame  # a row for each condition, seed and validation
     probes: Mapping[str, Any]
     tunings: Mapping[str, Tuning]  # by condition
@@ -47,13 +48,15 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     data, recipe = grid.runs[0].data, grid.runs[0].recipe
     assert isinstance(recipe, OpmRecipe)
     examples = {split: grid.labelled(data, split) for split in TEST_SPLITS}
-    by_run, correct, bins = [], {}, defaultdict(list)
+    by_run, correct, bins, rejected = [], {}, defaultdict(list), defaultdict(list)
     interventions: dict[int, Interventions] = {}
     for (condition, seed), run in runs.items():
         rows = marked(run, examples)
         by_run.append(cell_accuracies(rows, recipe).assign(condition=condition, seed=seed))
         correct[condition, seed] = rows["right"][rows["split"] == "recombination"].to_numpy()
         bins[condition].append(calibration(rows))
+        for split, own in rows[rows["kind"] == Kind.RELATION].groupby("split")["right"]:
+            rejected[f"relations_rejected/{split}/{condition}"].append(own.mean())
         if condition == plan.treatment and "without_all" in rows:
             interventions[seed] = summarise(rows, run.evidence["evidence_probes"])
     cells = pd.concat(by_run, ignore_index=True)
@@ -63,6 +66,7 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
 
     metrics = _accuracy_metrics(cells) | effect_metrics(effects) | _cost_metrics(runs)
     metrics |= {f"probe/{name}": p["correct"] / p["examples"] for name, p in probes.items()}
+    metrics |= {key: float(np.mean(shares)) for key, shares in rejected.items()}
     for condition in by_seed:
         errors, own = calibration_error(bins[condition]), by_seed[condition].dropna()
         metrics |= {f"calibration/{split}/{condition}": float(e) for split, e in errors.items()}
@@ -77,8 +81,14 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     verdicts |= {
         f"beats/{c}": decide_control(c, effects.get(c), metrics, plan) for c in plan.controls
     }
+    helped = None
     if plan.help:
-        verdicts |= _helped(by_seed, correct, examples["recombination"], metrics, plan, plan.help)
+        between = plan.between(plan.help)
+        pair = by_seed.filter([between.treatment, between.rival])
+        helped = effects_of(pair, correct, examples["recombination"], between).get(between.rival)
+        metrics |= effect_metrics({"helped": helped} if helped else {})
+        verdicts["helped"] = decide_h1(helped, metrics, between)
+        verdicts["aim"] = _aim(by_seed, plan.help, plan)
     mechanism = None
     if plan.mechanism:
         if len(interventions) < sum(name == plan.treatment for name, _ in runs):
@@ -91,30 +101,17 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
         for (name, seed), run in runs.items()
     )
     return OpmFindings(
-        metrics, verdicts, plan, recipe, cells, effects, curves, probes, tunings, mechanism
+        metrics, verdicts, plan, recipe, cells, effects, helped, curves, probes, tunings, mechanism
     )
 
 
-def _helped(
-    by_seed: pd.DataFrame,
-    correct: Mapping[tuple[str, int], np.ndarray],
-    examples: pd.DataFrame,
-    metrics: Mapping[str, float],
-    plan: Plan,
-    own: Help,
-) -> dict[str, Verdict]:
-    """H1 again, between two conditions that were given the same help; and the aim."""
-    pair = {"treatment": own.treatment, "rival": own.rival, "interpolation_peers": (own.rival,)}
-    plan = plan.model_copy(update=pair)
-    effects = effects_of(by_seed.filter([own.treatment, own.rival]), correct, examples, plan)
-    helped = decide_h1(effects.get(own.rival), metrics, plan)
+def _aim(by_seed: pd.DataFrame, own: Help, plan: Plan) -> Verdict:
     claim = f"{own.treatment} averages at least {own.aim} on withheld cells"
-    if helped.outcome is Outcome.NOT_EVALUABLE:
-        return {"helped": helped, "aim": Verdict(claim, helped.outcome, helped.reason)}
-    scores = by_seed[own.treatment]
+    scores = by_seed.get(own.treatment, pd.Series()).dropna()
+    if len(scores) < plan.min_seeds:
+        return Verdict(claim, *too_few(len(scores), plan.min_seeds, "seeds"))
     reason = f"{scores.mean():.4f}; {(scores >= own.aim).sum()} of {len(scores)} seeds reach it."
-    outcome = Outcome.of(scores.mean() >= own.aim)
-    return {"helped": helped, "aim": Verdict(claim, outcome, reason)}
+    return Verdict(claim, Outcome.of(scores.mean() >= own.aim), reason)
 
 
 def _by_condition_and_seed(chosen: Sequence[FinishedRun]) -> Runs:

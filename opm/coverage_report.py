@@ -8,7 +8,7 @@ from matplotlib.figure import Figure as Canvas
 from common.reporting.document import Document, Figure, Table
 from common.reporting.formats import number
 from common.reporting.style import colour
-from opm.coverage import POINT, SPLITS, CoverageFindings
+from opm.coverage import POINT, SCORES, CoverageFindings
 from opm.figures import KNOWN
 
 AXES = {"examples": "training examples for each cell and label", "cells": "withheld cells, of 12"}
@@ -21,8 +21,8 @@ def report(found: CoverageFindings) -> Document:
             str(cells),
             f"{examples:,}",
             str(len(own)),
-            *(number(own[split].mean()) for split in SPLITS),
-            *map(number, own["recombination"].agg(["min", "max"])),
+            *(number(own[split].mean()) for split in SCORES),
+            *map(number, own["always_withheld"].agg(["min", "max"])),
         ]
         for (cells, examples, condition), own in found.runs.groupby(POINT)
     ]
@@ -36,15 +36,16 @@ def report(found: CoverageFindings) -> Document:
             "Seeds",
             "Observed",
             "Withheld",
+            "Always withheld",
             "Lowest",
             "Highest",
         ],
         rows,
-        "Means over seeds (the unit of analysis). The last two columns are the range on withheld "
-        "cells, not an interval. Examples are for each cell and label; all runs take the same "
-        "steps.",
+        "Means over seeds (the unit of analysis). Cells differ in difficulty, so the last three "
+        "columns keep to those that every run withholds: the mean, and the range over seeds, which "
+        "is no interval. Examples are for each cell and label; all runs take the same steps.",
     )
-    note = "Solid: withheld cells, with a dot for each seed. Dashed: observed cells. Chance is 0.5."
+    note = "Solid: the cells that every run withholds, with a dot for each seed. Dashed: observed."
     figure = Figure("coverage", "Accuracy by coverage", note, (8, 3), partial(_draw, found.runs))
     return Document("How much coverage does recombination need?", [table], [figure])
 
@@ -58,10 +59,10 @@ def _draw(runs: pd.DataFrame, canvas: Canvas) -> None:
     for axes, (axis, (other, value)) in zip(panels, fixed.items(), strict=True):
         shown = runs[runs[other] == value]
         for name, own in shown.groupby("condition", sort=False):
-            means, ink = own.groupby(axis)[[*SPLITS]].mean(), colour(str(name), KNOWN)
-            axes.plot(means["recombination"], color=ink, label=name)
+            means, ink = own.groupby(axis)[[*SCORES]].mean(), colour(str(name), KNOWN)
+            axes.plot(means["always_withheld"], color=ink, label=name)
             axes.plot(means["interpolation"], color=ink, linestyle="--", linewidth=0.8)
-            axes.scatter(own[axis], own["recombination"], 10, ink, alpha=0.6, linewidth=0)
+            axes.scatter(own[axis], own["always_withheld"], 10, ink, alpha=0.6, linewidth=0)
         axes.set(xlabel=AXES[axis], xscale="log" if axis == "examples" else "linear")
         axes.set_title(f"{value:,} {AXES[other]}")
         axes.set_xticks(shown[axis].unique(), [f"{tick:,}" for tick in shown[axis].unique()])

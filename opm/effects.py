@@ -90,6 +90,14 @@ def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -
     if len(effect.by_seed) < plan.min_seeds:
         return verdict(*too_few(len(effect.by_seed), plan.min_seeds, "seeds"))
 
+    for name in (plan.rival, plan.treatment) if plan.h1_needs_learning else ():
+        if interpolation[name] < plan.learned:
+            reason = (
+                f"{name} reached only {interpolation[name]:.4f} on observed cells, below "
+                f"{plan.learned}, so no conclusion is drawn from it."
+            )
+            return verdict(Outcome.INCONCLUSIVE, reason)
+
     bounds = interval(effect.low, effect.high)
     found = f"The effect against {plan.rival} is {effect.mean:+.4f} {bounds}"
     if effect.high <= plan.margin:
@@ -110,18 +118,8 @@ def decide_control(
     name: str, effect: Effect | None, metrics: Mapping[str, float], plan: Plan
 ) -> Verdict:
     """H1's rule, and a paired t test that must also reject after Holm over all the contrasts."""
-    verdict = decide_h1(
-        effect, metrics, plan.model_copy(update={"rival": name, "interpolation_peers": ()})
-    )
-    if verdict.outcome is Outcome.NOT_EVALUABLE:
-        return verdict
-    for each in (name, plan.treatment):
-        if (observed := metrics[f"accuracy/interpolation/{each}"]) < plan.learned:
-            reason = (
-                f"{each} reached only {observed:.4f} on observed cells, below {plan.learned}, so "
-                "no conclusion is drawn from it."
-            )
-            return Verdict(verdict.claim, Outcome.INCONCLUSIVE, reason)
+    against = {"rival": name, "interpolation_peers": (), "h1_needs_learning": True}
+    verdict = decide_h1(effect, metrics, plan.model_copy(update=against))
     p = metrics.get(f"delta/{name}/p_holm", 0)  # absent where all seeds differ alike
     if verdict.outcome is Outcome.SUPPORTED and p > 1 - plan.level:
         reason = f"{verdict.reason} But p is {p_value(p)} after Holm."

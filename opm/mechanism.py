@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from common.reporting.findings import Findings, Outcome, Verdict, too_few
+from common.reporting.formats import interval
 from common.stats.chance import AgainstChance, against_chance
 from opm.plan import Mechanism, Plan
 from opm.scores import ORACLE
@@ -32,6 +33,7 @@ class Criterion:
     rule: str
     value: float | None  # none where the runs that it needs are absent
     holds: bool
+    faults: str = ""  # where the value alone does not say why it fails
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,18 @@ def judge_mechanism(
             "accuracy on withheld cells", "is above", limits.recombination, recombination
         ),
         **dict(_of_interventions([*runs.values()], by_cell, limits)),
-        "no_leakage": _at_chance("leakage", _tested([leakage], plan), limits.leakage_probe, plan),
-        "both_facts": _at_chance("evidence", [*within.values()], limits.evidence_probe, plan),
+        "no_leakage": _at_chance(
+            "leakage",
+            dict(zip(leakage, _tested([leakage], plan), strict=True)),
+            limits.leakage_probe,
+            plan,
+        ),
+        "both_facts": _at_chance(
+            "evidence",
+            {f"{name} of seed {seed}": each for (seed, name), each in within.items()},
+            limits.evidence_probe,
+            plan,
+        ),
     }
     own = {f"mechanism/{name}": c.value for name, c in criteria.items() if c.value is not None}
     by_operation = by_cell.groupby(np.array(OPERATIONS)[by_cell.index % len(Operation)]).mean()
@@ -136,20 +148,24 @@ def _tested(families: Sequence[Counts], plan: Plan) -> list[AgainstChance]:
     return against_chance([(probe["correct"], probe["examples"]) for probe in probes], plan.level)
 
 
-def _at_chance(kind: str, probes: Sequence[AgainstChance], limit: float, plan: Plan) -> Criterion:
+def _at_chance(
+    kind: str, probes: Mapping[str, AgainstChance], limit: float, plan: Plan
+) -> Criterion:
     rule = f"each {kind} probe scores at most {limit}, and no test tells it from chance"
-    holds = all(
-        each.accuracy <= limit and each.low <= 0.5 <= each.high and each.p > 1 - plan.level
-        for each in probes
+    faults = "".join(
+        f" The probe on {name} scores {each.accuracy:.4f} {interval(each.low, each.high)}."
+        for name, each in probes.items()
+        if each.accuracy > limit or not each.low <= 0.5 <= each.high or each.p <= 1 - plan.level
     )
-    return Criterion(rule, max((each.accuracy for each in probes), default=None), holds)
+    highest = max((each.accuracy for each in probes.values()), default=None)
+    return Criterion(rule, highest, not faults, faults)
 
 
 def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict[str, Verdict]:
     each = {}
     for name, criterion in criteria.items():
         outcome = Outcome.of(criterion.holds)
-        reason = f"The worst value is {criterion.value or 0:.4g}."
+        reason = criterion.faults.strip() or f"The worst value is {criterion.value or 0:.4g}."
         if criterion.value is None:
             needed = ORACLE if name == "oracle" else f"{plan.treatment} with its interventions"
             outcome, reason = Outcome.NOT_EVALUABLE, f"It needs runs of {needed}."
@@ -163,5 +179,5 @@ def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict
     ):
         if names := [name for name, verdict in each.items() if verdict.outcome is worse]:
             outcome, reason = worse, f"{word}: {', '.join(names)}."
-    whole = Verdict("The shared modules, and nothing else, carry the operations", outcome, reason)
+    whole = Verdict("The shared modules carry the operations", outcome, reason)
     return {"mechanism": whole} | {f"mechanism/{name}": verdict for name, verdict in each.items()}

@@ -34,7 +34,8 @@ def _criteria(found: MechanismFindings) -> Table:
     ]
     note = (
         "Criteria 2 to 4 pool the seeds (the unit). The value is the worst over modules, runs, "
-        f"splits or probes; no intervals. Published: {PUBLISHED['outcome']}."
+        f"splits or probes; no intervals. Criteria 3 to 7 follow from the architecture and the "
+        f"generator once the model has learned. Published: {PUBLISHED['outcome']}."
     )
     return Table(
         "mechanism",
@@ -51,7 +52,8 @@ def _modules(found: MechanismFindings, pooled: str) -> Table:
     changes |= {"without_all": "No update", "swapped": "Swapped state"}
     note = (
         f"{pooled} No intervals. A swapped state is the one that the same example reaches before "
-        f"its last step in another trained domain; published: {PUBLISHED['state_swapping']}."
+        f"its last step in another trained domain. It keeps the entity ids, so the scores are "
+        f"not comparable with the published {PUBLISHED['state_swapping']}."
     )
     return _by_operation(found, "modules", "Zeroing modules and swapping states", changes, note)
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from pydantic import StrictBool
+
 from common.settings import AnalysisPlan, Draws, Fraction, Grid, Level, Name, Seed, Settings, Units
 
 
@@ -37,10 +39,16 @@ class Plan(AnalysisPlan):
     mechanism: Mechanism | None = Mechanism()
     controls: tuple[Name, ...] = ()
     learned: Fraction = 0.98  # on observed cells; below it a control supports no conclusion
+    h1_needs_learning: StrictBool = False  # the same for H1, whose published rule does not ask it
     matched: Fraction = 0.02  # FLOPs this close to the treatment's count as equal
     tuned: tuple[str, ...] = ()  # axes that validation decides, the first preferred lowest
     tie: Fraction = 0.001
     help: Help | None = None
+
+    def between(self, own: Help) -> "Plan":
+        """H1 again, between two conditions that were given the same help."""
+        pair = {"treatment": own.treatment, "rival": own.rival, "interpolation_peers": (own.rival,)}
+        return self.model_copy(update=pair)
 
     def faults(self, grid: Grid) -> Iterator[str]:
         seeds = defaultdict(list)

@@ -19,7 +19,7 @@ PUBLISHED = published("opm")
 
 def report(found: OpmFindings) -> Document:
     model, trainer = found.recipe.model, found.recipe.trainer
-    tables = [_primary(found), _effects(found), _splits(found), _seeds(found)]
+    tables = [_primary(found), _effects(found), _relations(found), _splits(found), _seeds(found)]
     if found.mechanism:
         tables += mechanism_tables(found.mechanism, found.plan)
     if found.plan.tuned:
@@ -34,7 +34,9 @@ def report(found: OpmFindings) -> Document:
             f"Withheld from training: {', '.join(found.recipe.data.withheld)}. These runs have "
             f"width {model.width}, depth {model.layers} and {trainer.max_steps:,} steps.",
             f"Published figures are from {PUBLISHED['source']}: {PUBLISHED['size']}, on its own "
-            "data. They were not measured here.",
+            "data. They were not measured here."
+            if _same_task(found)
+            else "Some false examples change only a relation word. No figure is published.",
             "A world stores only two SAME facts, so a CHAIN over SAME has no false middle here: "
             "its false examples all change the endpoint.",
             *planning_remark(needed, "seeds", found.plan.margin, found.plan.level),
@@ -71,12 +73,15 @@ def _primary(found: OpmFindings) -> Table:
 def _effects(found: OpmFindings) -> Table:
     same_treatment = found.plan.treatment == PUBLISHED["delta"]["treatment"] and _same_task(found)
     rows = []
-    for name, effect in found.effects.items():
+    effects = {name: (name, effect) for name, effect in found.effects.items()}
+    if found.helped and (own := found.plan.help):
+        effects["helped"] = f"{own.rival}, from {own.treatment}", found.helped
+    for name, (label, effect) in effects.items():
         theirs = PUBLISHED["delta"]["against"].get(name, {}) if same_treatment else {}
         t = effect.t
         rows.append(
             [
-                name,
+                label,
                 f"{effect.mean:+.4f}",
                 interval(effect.low, effect.high),
                 interval(t.low, t.high) if t else ABSENT,
@@ -95,6 +100,23 @@ def _effects(found: OpmFindings) -> Table:
         f"{found.plan.level:.0%} intervals over {_n(found)} (the unit of analysis). The verdict "
         "uses the bootstrap, as published. Over few seeds that is too narrow, so the paired t "
         "interval and its two-sided p stand beside it; they need two seeds that differ.",
+    )
+
+
+def _relations(found: OpmFindings) -> Table:
+    splits = ("interpolation", "recombination")
+    rows = [
+        [name, *(number(found.metrics.get(f"relations_rejected/{s}/{name}")) for s in splits)]
+        for name in _conditions(found)
+        if not _same_task(found)
+    ]
+    return Table(
+        "relations",
+        "False examples that only the notation gives away",
+        ["Condition", "Rejected in observed cells", "Rejected in withheld cells"],
+        rows,
+        f"Means over {_n(found)} (the unit of analysis), without intervals. Their entity ids are "
+        "those of a true example. Read them beside the accuracy: to reject everything scores 1.",
     )
 
 
@@ -132,17 +154,17 @@ def _splits(found: OpmFindings) -> Table:
 def _seeds(found: OpmFindings) -> Table:
     by_seed = withheld_by_seed(found.cells)
     spread = by_seed.agg(["min", "median", "max"])
+    theirs = "; ".join(
+        f"{name} {', '.join(map(str, values))}"
+        for name, values in PUBLISHED["recombination_by_seed"].items()
+    )
     return Table(
         "seeds",
         "Accuracy on withheld cells, by seed",
         ["Seed", *by_seed.columns],
         [[str(seed), *map(number, row)] for seed, row in pd.concat([by_seed, spread]).iterrows()],
-        f"One run in each entry, for {_n(found)}; no intervals. Published, by seed: "
-        + "; ".join(
-            f"{name} {', '.join(map(str, values))}"
-            for name, values in PUBLISHED["recombination_by_seed"].items()
-        )
-        + ".",
+        f"One run in each entry, for {_n(found)}; no intervals."
+        + f" Published, by seed: {theirs}." * _same_task(found),
     )
 
 

@@ -16,10 +16,12 @@ Runs = Mapping[tuple[str, int], FinishedRun]  # by condition and seed
 
 
 def marked(run: FinishedRun, examples: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Its predictions on those splits, in order, each with its `label`, `cell` and `right`."""
+    """Its predictions on those splits, in order, with `label`, `kind`, `cell` and `right`."""
     by_split = run.by_split()
     rows = pd.concat(
-        by_split[split].assign(label=own["label"].to_numpy(), cell=cell_numbers(own))
+        by_split[split].assign(
+            label=own["label"].to_numpy(), kind=own["kind"].to_numpy(), cell=cell_numbers(own)
+        )
         for split, own in examples.items()
     ).reset_index(drop=True)
     return rows.assign(right=rows["prediction"] == rows["label"])

@@ -15,7 +15,7 @@ claims:
     experiment: opm/quick
     verdict: h1
     scale: Width 64 and 2,000 steps (published, 192 and 50,000); five seeds.
-  - published: The modules alone carry the operations. The original found this not supported.
+  - published: The shared modules carry the operations. The original found this not supported.
     experiment: opm/quick
     verdict: mechanism
     scale: The same runs.

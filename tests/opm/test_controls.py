@@ -7,7 +7,7 @@ from common.experiment.library import experiment
 from common.models import mixture
 from common.seeds import stream
 from opm.costs import traced_costs
-from opm.effects import Effect, decide_control
+from opm.effects import Effect, decide_control, decide_h1
 from opm.generate import draw_split
 from opm.inputs import cells_of, encode, load, logits_of
 from opm.leakage import check_balance
@@ -98,6 +98,15 @@ def test_a_control_that_did_not_learn_supports_no_conclusion(observed, low, high
         experiment("experiment=opm/quick").plan,
     )
     assert decide_control("c", effect, metrics | {"delta/c/p_holm": p}, plan).outcome == outcome
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("quick", "supported"), ("surface", "inconclusive")])
+def test_on_the_harder_task_h1_needs_models_that_read_the_notation(name, outcome):
+    plan = experiment(f"experiment=opm/{name}").plan
+    blind = {
+        f"accuracy/interpolation/{c}": 0.88 for c in (plan.treatment, *plan.interpolation_peers)
+    }
+    assert decide_h1(Effect(pd.Series([0.1] * 20), 0.1, 0.1, None), blind, plan).outcome == outcome
 
 
 def test_a_tie_goes_to_the_lower_rate_and_then_the_lower_dropout():

@@ -5,6 +5,7 @@ defaults:
 
 description: A task that needs the notation, over 20 seeds, with and without interchange training.
 
+# The help was tried on data.seed=1, and frozen before this data was drawn.
 grid:
   - condition: opm_shared,domain_generalist,bindings_only,shared_interchange,generalist_interchange
     seed: range(20)
@@ -19,5 +20,6 @@ study:
 plan:
   mechanism: null
   min_seeds: 20
+  h1_needs_learning: true
   interpolation_peers: [domain_generalist]
   help: {treatment: shared_interchange, rival: generalist_interchange, aim: 0.99}
