@@ -14,6 +14,9 @@ data:
   seed: 20270106
   relation_corruptions: true
 
+trainer:
+  max_steps: 2500  # at 2,000 the generalist had barely reached 0.98 on observed cells
+
 study:
   claims: [h1, helped, aim]
 
