@@ -2,6 +2,9 @@ title: What small networks carry over to cases withheld from training
 
 experiments:  # each with any overrides
   opm/quick: []
+  opm/controls: []
+  opm/surface: []
+  opm/coverage: []
   transfer_placebo/paper: []
   transfer_placebo/power: []
   transfer_placebo/transfer: []
