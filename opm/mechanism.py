@@ -174,7 +174,7 @@ def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict
         each[name] = Verdict(criterion.rule[0].upper() + criterion.rule[1:], outcome, reason)
     outcome, reason = Outcome.SUPPORTED, "All eight criteria hold."
     for worse, word in (
-        (Outcome.NOT_EVALUABLE, "Not evaluable"),
+        (Outcome.NOT_EVALUABLE, "Undecided"),
         (Outcome.NOT_SUPPORTED, "Failed"),
     ):
         if names := [name for name, verdict in each.items() if verdict.outcome is worse]:
