@@ -69,6 +69,15 @@ def wait_for(condition, seconds=90):
     return result
 
 
+def forget_code():
+    """Of the studies and conditions that tests copy about, as a new process would."""
+    for name in [*sys.modules]:
+        if name.partition(".")[0] in ("toy_study", "addition", "one_module"):
+            del sys.modules[name]
+    for cached in (code._source, code._parsed, study.load, study.data_code, study.run_code):
+        cached.cache_clear()
+
+
 class Lab:
     def __init__(self, folder, *fixed):
         self.folder, self.root, self.fixed = folder, folder / "store", fixed
@@ -123,20 +132,13 @@ class ToyLab(Lab):
         monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
         monkeypatch.syspath_prepend(self.source)
-        self.forget_code()
-
-    def forget_code(self):
-        """As a new process would."""
-        for name in [name for name in sys.modules if name.startswith("toy_study")]:
-            del sys.modules[name]
-        for cached in (code._source, code._parsed, study.load, study.data_code, study.run_code):
-            cached.cache_clear()
+        forget_code()
 
     def edit(self, name, old, new):
         path = self.source / name
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
-        self.forget_code()
+        forget_code()
 
     def plant(self, seed, step, fault):
         path = self.faults / f"{seed}-{step}"
@@ -178,7 +180,7 @@ class ToyLab(Lab):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
-        self.forget_code()
+        forget_code()
 
 
 def finish(process):

@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from common import cli
 from common.experiment import library
 from peer_experts import cli as experts_cli
-from tests.lab import TINY_OPM, TINY_OWNER_FIELD
+from tests.lab import TINY_OPM, TINY_OWNER_FIELD, forget_code
 
 CHECKOUT = cli.CONFIGS.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -72,7 +72,8 @@ def shell(tmp_path, monkeypatch, llama):
     (tmp_path / "facts.csv").write_text("name,City,Job\nAda Okoye,Riga,cook\n王小明,Oslo,pilot\n")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    return Shell(monkeypatch, llama)
+    yield Shell(monkeypatch, llama)
+    forget_code()
 
 
 class Shell:

@@ -1,6 +1,7 @@
 """A network that is sound by construction meets every criterion, until a fault is planted."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -67,13 +68,11 @@ def judge(data, generated):
     examples = {split: generated.splits[split].rows for split in TEST_SPLITS}
 
     def failed(kind, metrics=(), leakage=CHANCE, real_probes=False):
-        model, place = (
-            kind(architecture(recipe.model), (), 0),
-            Workspace(Run(Path()), [], "cpu", 1),
-        )
+        model = kind(architecture(recipe.model), (), 0)
+        place = Workspace(Run(Path()), [], "cpu", 1)
         with torch.no_grad():
             table = predict(recipe, data, model.eval(), place)
-        run = type("Finished", (), {"predictions": lambda: table})
+        run = SimpleNamespace(by_split=lambda: dict(iter(table.groupby("split"))))
         probes = place.evidence["evidence_probes"] if real_probes else {"first": CHANCE}
         runs = {0: summarise(marked(run, examples), probes)}
         found = judge_mechanism(runs, SOUND | dict(metrics), {"ids": leakage}, plan, plan.mechanism)
