@@ -33,3 +33,10 @@ class Findings:
 
     metrics: Mapping[str, float]
     verdicts: Mapping[str, Verdict]
+
+    @property
+    def main_verdicts(self) -> list[Verdict]:
+        """Without those that are parts of another, as `mechanism/oracle` is of `mechanism`."""
+        return [
+            v for name, v in self.verdicts.items() if name.rpartition("/")[0] not in self.verdicts
+        ]

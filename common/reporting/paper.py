@@ -61,9 +61,9 @@ def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[
 
 
 def _entry(claim: Claim, report: Report) -> Entry:
-    scale = claim.scale
-    if not report.confirmatory:  # the declared scale may not be the one that ran
-        scale = f"Exploratory. Overrides: {report.provenance['Overrides']}"
+    scale, overrides = claim.scale, report.provenance["Overrides"]
+    if not report.confirmatory:  # with overrides, the declared scale may not be the one that ran
+        scale = f"Exploratory. {scale if overrides == 'none' else f'Overrides: {overrides}'}"
     if verdict := report.findings.verdicts.get(claim.verdict):
         return Entry(claim, verdict.reason, verdict.outcome, scale)
     return Entry(claim, ABSENT, Outcome.NOT_EVALUABLE, scale)
