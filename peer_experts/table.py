@@ -76,6 +76,11 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
     for key, count in Counter(map(folded, fields.values())).items():
         if count > 1:
             raise ValueError(f"line {header.number} has the heading '{key}' twice")
+    if folded(header.cells[first]) != "name" and "name" in map(folded, fields.values()):
+        raise ValueError(
+            f"names are read from the first column, but line {header.number} heads a later one "
+            "'name'. Move that column to the front, or give it another heading if it is a field"
+        )
     if len(fields) > MAX_FIELDS:
         raise ValueError(f"it has {len(fields)} fields; the limit is {MAX_FIELDS}")
 

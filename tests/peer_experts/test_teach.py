@@ -59,6 +59,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(table, text):
         ("name,city\nBo,Oslo,cook\nAl,Rome,nurse\n", "line 2 has a value in column 3"),
         ("name,city,City\nBo,Oslo,Rome\n", "heading 'city' twice"),
         (CLEAN + f"Bo,{'x' * 201},\n", "more than 200 characters"),
+        ("job,Name\ncook,Bo\nnurse,Al\n", "line 1 heads a later one 'name'"),
         ("name,city\n", "0 facts"),
         ("name\nBo\n", "needs a header"),
         ("", "needs a header"),
