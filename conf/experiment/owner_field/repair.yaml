@@ -6,13 +6,13 @@ description: A Foundation whose fork generalises and retains, beside the smaller
 
 # Every setting here was chosen on development owners, and frozen before the sealed sets were drawn.
 grid:
-  - {foundation: lookup, condition: repaired, seed: range(5)}
+  - {foundation: lookup, condition: "repaired,symbolic", seed: range(5)}
   - {foundation: "narrow,broad", condition: fast_replay, seed: range(5)}
   - {foundation: narrow, condition: replay, seed: range(5)}
 
 data:
-  seed: 20270121
-  sealed_seed: 20270121
+  seed: 20270122
+  sealed_seed: 20270122
   hard: 300
 
 study:
