@@ -44,5 +44,5 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV); the first time takes a minute or more."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,experts]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,experts,tensorboard]'
 	@touch $@

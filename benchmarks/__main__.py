@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.timing import Result
 
 GROUPS = (
+    "lone_cell",
     "opm_step",
     "placebo_grid",
     "placebo_grid_joblib",

@@ -5,6 +5,7 @@ caching is timed on those updates' documents and scaled by the tokens that it ru
 """
 
 import copy
+import math
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -47,7 +48,7 @@ def measure() -> Iterator[Result]:
     parent = Part(base.config, tensors)
     order = shelf.fit(parent, quotas_of(recipe), recipe.seed)  # type: ignore[arg-type]
     gathered = PackBatches([order], CPU)
-    updates = [drawn({k: v[0] for k, v in gathered(n).items()}) for n in range(WARM_UP + UPDATES)]
+    updates = [drawn(gathered.of_member(0, n)) for n in range(WARM_UP + UPDATES)]
 
     # Every document that these updates do not draw gives way to one that they do.
     sample, needed = copy.copy(shelf), {number for numbers in updates for number in numbers}
@@ -85,7 +86,7 @@ def _plain_update_seconds(
     def update(numbers: list[int]) -> None:
         optimizer.zero_grad()
         torch.autograd.backward(plain.loss(numbers))
-        nn.utils.clip_grad_norm_(plain.trained, settings.clip)
+        nn.utils.clip_grad_norm_(plain.trained, settings.clip or math.inf)
         optimizer.step()
 
     update(updates[0][:2])

@@ -1,6 +1,7 @@
 """A training step of `opm/paper`, and the generation of its data, on one thread as in a worker."""
 
 import itertools
+import math
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
@@ -80,7 +81,7 @@ def _plain_step(recipe: OpmRecipe, data: Dataset, tuned: bool) -> Callable[[], f
         batch = {key: value[index[index >= 0]] for key, value in rows.items()}
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(batch), batch["label"]).backward()
-        nn.utils.clip_grad_norm_(model.parameters(), settings.clip)
+        nn.utils.clip_grad_norm_(model.parameters(), settings.clip or math.inf)
         optimizer.step()
 
     step()

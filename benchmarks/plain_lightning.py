@@ -22,7 +22,7 @@ from benchmarks.plain_layers import plain_names
 from common.models.decoder import Decoder
 from common.settings import TrainerSettings
 from common.training.fit import Batch, Fit
-from common.training.pack import learning_rate
+from common.training.optimizer import learning_rate
 from common.training.sampler import BLOCK
 
 

@@ -13,10 +13,11 @@ from benchmarks.timing import seconds
 from common.errors import Interrupted
 from common.models.linear import FLOP_FORMULAS, linear
 from common.settings import TrainerSettings
+from common.training.alone import train_alone
 from common.training.batches import PackBatches
-from common.training.engine import train_pack
 from common.training.fit import Fit
 from common.training.member import Member
+from common.training.packed import train_pack
 
 CPU = torch.device("cpu")
 HAS_BF16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -35,8 +36,11 @@ def step_seconds(
             raise Interrupted
 
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Interrupted):
-        member = Member(Fit(fit.model, fit.rows, fit.sampler), 0, Path(folder))
-        train_pack([member], settings, CPU, compiled=compiled, on_step=tick)
+        member = Member(Fit(fit.model, fit.rows, fit.sampler), settings, CPU, Path(folder))
+        if compiled:  # as a worker does it
+            train_pack([member], compiled=True, on_step=tick)
+        else:
+            train_alone(member, on_step=tick)
     return (ticks[-1] - ticks[-1 - steps]) / steps
 
 
@@ -53,7 +57,7 @@ def step_flops(fit: Fit, steps: range = range(4)) -> float:
     }
     with flop_counter.FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         for step in steps:
-            loss: Any = fit.model.training_step({k: v[0] for k, v in batches(step).items()})
+            loss: Any = fit.model.training_step(batches.of_member(0, step))
             loss.backward()
     fit.model.zero_grad()
     return counter.get_total_flops() / len(steps)

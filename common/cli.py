@@ -103,7 +103,7 @@ def _run_hydra(command: Command) -> None:
 
 
 def _config_fault(error: Exception) -> str:
-    from common.settings import unknown_key
+    from common.settings import ONE_DEVICE, unknown_key
 
     text = str(error).partition("\nConfig search path")[0].strip()
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
@@ -111,6 +111,8 @@ def _config_fault(error: Exception) -> str:
             name = error.missing_cfg_file.removeprefix("experiment/")
             return f"Unknown experiment '{name}'. `withheld list` shows them."
         group, _, name = error.missing_cfg_file.rpartition("/")
+        if group == "trainer" and re.search("ddp|fsdp|deepspeed", name):
+            return f"There is no trainer={name}: {ONE_DEVICE}."
         return f"Unknown {group} '{name}'. Choose from: {', '.join(error.options or ())}."
     if isinstance(error, OverrideParseException):
         return f"Cannot read the override '{error.override}': {text.splitlines()[0]}"

@@ -1,5 +1,6 @@
 """Typed, frozen settings: what a config becomes once it has left the command line."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -47,8 +48,30 @@ class Targeted(Settings):
     target: str = Field(alias="_target_")
 
 
+class OptimizerSettings(Targeted):
+    """A torch optimiser, with its arguments other than the rate, the betas and the decay."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+    @model_validator(mode="after")
+    def _rate_and_decay_stand_once(self) -> Self:
+        if twice := {"lr", "betas", "weight_decay"} & self.arguments.keys():
+            raise ValueError(f"set trainer.{min(twice)} instead")
+        return self
+
+
+ADAMW = OptimizerSettings(_target_="torch.optim.AdamW")
+ONE_DEVICE = "a cell trains on one device, with no DDP or FSDP. Several GPUs train several cells"
+# What each member of a pack may have to itself.
+PER_MEMBER = ("lr", "final_lr", "warmup_steps", "weight_decay", "betas")
+
+
 class TrainerSettings(Settings):
-    """AdamW under a linear warm-up, then a cosine down to `final_lr` (none: a constant rate)."""
+    """The rate warms up linearly, then follows a cosine down to `final_lr` (none: it stays)."""
 
     max_steps: Annotated[Count, Field(le=100_000_000)]
     batch_size: Annotated[Count, Field(le=65_536)]
@@ -57,9 +80,12 @@ class TrainerSettings(Settings):
     warmup_steps: Annotated[int, Field(ge=0)]
     betas: tuple[Rate, Rate]
     weight_decay: Annotated[float, Field(ge=0)]
-    clip: Positive
+    clip: Positive | None
     validate_every: Count
     precision: Precision
+    optimizer: OptimizerSettings = ADAMW
+    accumulate_grad_batches: Count = 1
+    max_epochs: Count | None = None
 
 
 class TransformerSettings(Settings):
@@ -102,8 +128,9 @@ class Recipe(Settings):
         return None
 
     def shape(self) -> dict[str, Any]:
-        """Cells with equal answers may train in one pack."""
-        return {key: value for key, value in self.plain().items() if key != "seed"}
+        """Cells with equal answers are offered one pack, which they share if they stack alike."""
+        apart = ("condition", "seed", "data", "trainer")
+        return {key: value for key, value in self.plain().items() if key not in apart}
 
 
 Grid = Sequence[tuple[Mapping[str, Any], Recipe]]  # each cell's axes and recipe
@@ -155,4 +182,6 @@ def _fault(key: str, fault: Mapping[str, Any]) -> str:
 
 
 def unknown_key(key: str) -> str:
+    if re.search(r"(^|trainer\.)(devices|num_nodes|strategy|accelerator|gpus)$", key):
+        return f"There is no '{key}': {ONE_DEVICE}, and hydra.launcher.devices chooses which."
     return f"Unknown key '{key}'. Run the command with `--cfg job` in its place to list the keys."

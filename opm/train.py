@@ -5,10 +5,11 @@ import pkgutil
 
 import numpy as np
 import pandas as pd
+import torch
 
 from common.callbacks.selection import ObservedCellSelection
 from common.models.primitive import Architecture, Layout, Rows
-from common.seeds import stream
+from common.seeds import stream, stream_seed
 from common.store.data import Dataset
 from common.training.fit import Batch, Fit
 from common.training.sampler import BalancedSampler
@@ -37,7 +38,10 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
         tolerance=recipe.selection_tolerance,
     )
     network = pkgutil.resolve_name(recipe.model.target)
-    return Fit(network(architecture(recipe.model), layout, recipe.seed), rows, sampler, [selection])
+    model = network(architecture(recipe.model), layout, recipe.seed)
+    # Conditions draw different numbers of initial weights, and should still share their masks.
+    torch.manual_seed(stream_seed(recipe.seed, "dropout"))
+    return Fit(model, rows, sampler, [selection])
 
 
 def _first(rows: Batch, count: int) -> Batch:

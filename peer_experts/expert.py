@@ -13,7 +13,6 @@ from torch import Tensor
 from common.store.data import Dataset
 from common.store.runs import WEIGHTS, Run
 from common.store.workspace import Workspace
-from common.training import checkpoints
 from common.training.fit import Batch, Fit, MemberCallback
 from common.training.memory import keep_freed_memory
 from peer_experts.forest import batches
@@ -122,13 +121,12 @@ class Expert(LightningModule):
 
     def predictions(self, workspace: Workspace) -> pd.DataFrame:
         """None, since `Recall` has the score. The run keeps the optimiser's last state."""
-        work = workspace.run.work
-        state = checkpoints.load(work, max(checkpoints.steps_in(work)))["pack"]
-        sizes = {name: p.numel() for name, p in self.named_parameters()}
+        state = self.trainer.optimizers[0].state
         moments = {
-            f"{moment}/{name}": own.view_as(self.get_parameter(name))
-            for moment in ("exp_avg", "exp_avg_sq")
-            for name, own in zip(sizes, state[moment].split([*sizes.values()]), strict=True)
+            f"{moment}/{name}": value
+            for name, parameter in self.named_parameters()
+            for moment, value in state[parameter].items()
+            if moment != "step"
         }
         workspace.keep("optimiser.safetensors", lambda p: safetensors.torch.save_file(moments, p))
         return pd.DataFrame(columns=["split", "example"])

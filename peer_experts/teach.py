@@ -19,7 +19,7 @@ from common.launch.process import reset
 from common.settings import TrainerSettings, checked
 from common.store.files import digest
 from common.training import checkpoints
-from common.training.engine import train_pack
+from common.training.alone import train_alone
 from common.training.member import Member, Row
 from peer_experts.answering import no_field
 from peer_experts.directory import Directory, folded
@@ -39,6 +39,7 @@ EXAMPLES = (
     ("In the directory, which {field} does {name} have?", "Brightwater Mill"),
     ("{name}: I need the {field}, please.", "Suki Valen"),
 )
+WORK = 2  # the layout of the checkpoints; those of another are not resumed
 NO_FIELDS = ("blood type", "star sign", "favourite film", "shoe size")
 
 
@@ -62,15 +63,14 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
     dtype, device = DTYPES[settings.precision], torch.device(course.device)
     _ = interpreter.config  # a bad model fails before training
     reset(torch.get_num_threads(), device)
-    identity = digest([rows.to_dict("list"), str(parent.folder), settings.plain()])[:12]
+    identity = digest([rows.to_dict("list"), str(parent.folder), settings.plain(), WORK])[:12]
     work = folder.with_name(f".{folder.name}.{identity}")
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         shelf = Shelf(parent.chat, {"questions": rows})
         expert = Expert(Part(parent.config, parent.tensors(dtype, course.device)), shelf, work)
         fit = shelf.fit(expert, {"questions": BATCH}, 0, [Recall(range(len(rows)))])
-        member = Member(fit, 0, work, on_row, _fail)
-        start = max(checkpoints.steps_in(work))
-        train_pack([member], settings, device, start)
+        member = Member(fit, settings, device, work, on_row, _fail)
+        train_alone(member, start=max(checkpoints.steps_in(work)))
 
         right = expert.to(course.device).answers(range(len(rows)))
         missed = rows[[not right[number] for number in range(len(rows))]]

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
 
@@ -16,6 +17,13 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
+
+
+@pytest.fixture
+def zoo(tmp_path):
+    return Lab(
+        tmp_path, f"--config-dir={Path(__file__).parent / 'zoo/conf'}", "experiment=zoo/kinds"
+    )
 
 
 @pytest.fixture(scope="session")

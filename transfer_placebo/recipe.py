@@ -80,5 +80,5 @@ class PlaceboRecipe(Recipe):
 
     def shape(self) -> dict[str, Any]:
         """Worlds pack together, and so do arms whose rows have one format."""
-        shape = {key: v for key, v in super().shape().items() if key not in ("condition", "arm")}
+        shape = {key: v for key, v in super().shape().items() if key != "arm"}
         return shape | {"traced": self.arm.traced, "lessons": self.arm is not Arm.NO_LESSONS}

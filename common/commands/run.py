@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,11 +14,11 @@ from common.commands.report import refuse_several_as_json, report_each
 from common.commands.status import failure_lines
 from common.errors import WithheldError
 from common.experiment.compose import Experiment, compose_experiments
-from common.experiment.study import load, targets_in
+from common.experiment.study import Extra, load, targets_in
 from common.launch.devices import Capacity
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.stock import StockLauncher
-from common.settings import checked
+from common.settings import ADAMW, checked
 from common.store.code import check_defined
 from common.store.data import ensure_dataset
 
@@ -38,6 +39,10 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
         check_defined(target)
     for experiment, _ in missing:
         experiment.study.check_installed()
+    for experiment in experiments:
+        if experiment.options.logger.name == "tensorboard":
+            Extra(name="tensorboard", module="tensorboard").check()
+    _check_optimizers(missing)
     _announce(experiments, missing)
     if not (missing and launcher.waits):
         _generate(experiments)
@@ -49,6 +54,7 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
         _generate(experiments)
         _load_reporting(experiments)
         failures = run_to_end(missing, running, capacity)
+    _explain(missing)
     if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
         lines = failure_lines(failed, request.command)
         raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
@@ -87,6 +93,25 @@ def _announce(experiments: Sequence[Experiment], missing: Missing) -> None:
     if stale := sum(bool(cell.run.versions()) for _, cell in missing):
         text += f" The code has changed for {stale}; accept_stale=true would reuse their old runs."
     print(text, file=sys.stderr)
+
+
+def _check_optimizers(missing: Missing) -> None:
+    settings = (cell.recipe.trainer for _, cell in missing)
+    for each in {repr(own): own for own in settings if own.optimizer != ADAMW}.values():
+        from common.training.optimizer import check_optimizer  # spares other grids torch's import
+
+        check_optimizer(each)
+
+
+def _explain(missing: Missing) -> None:
+    """One line for each reason why cells were not packed, and for each remark about a module."""
+    manifests = [cell.run.manifest for _, cell in missing if cell.run.done]
+    for reason, count in Counter(each["not_packed"] for each in manifests).items():
+        if reason:
+            cells = "1 cell was" if count == 1 else f"{count} cells were"
+            print(f"{cells} not packed, since {reason}.", file=sys.stderr)
+    for remark in dict.fromkeys(text for each in manifests for text in each["remarks"]):
+        print(f"warning: {remark}", file=sys.stderr)
 
 
 def _generate(experiments: Sequence[Experiment]) -> None:

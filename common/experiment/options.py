@@ -48,7 +48,7 @@ class Launch(Settings):
 
 
 class Logger(Settings):
-    name: Literal["none", "wandb"]
+    name: Literal["none", "wandb", "csv", "tensorboard"]
     project: Text = "withheld"
     entity: Text | None = None
     mode: Literal["online", "offline"] | None = None

@@ -12,7 +12,8 @@ from common.errors import UsageError
 from common.settings import Name, Settings, Targeted
 from common.store.code import check_defined, closure, code_hash, module_of
 
-ENGINE = ("common.training.engine", "common.launch.process")  # these run every study
+# These run every study.
+ENGINE = ("common.training.alone", "common.training.packed", "common.launch.process")
 
 
 class Target(Targeted):
@@ -84,5 +85,6 @@ def run_code(study: Study, targets: tuple[str, ...]) -> str:
     file makes no other condition stale.
     """
     shared = closure([*ENGINE, *map(module_of, study.stages)])
-    own = closure(map(module_of, targets), also_within=shared) - shared
+    modules = [module_of(target) for target in targets if not target.startswith("torch.")]
+    own = closure(modules, also_within=shared) - shared
     return code_hash(shared) + (f"-{code_hash(own)}" if own else "")

@@ -21,29 +21,22 @@ from common.store.provenance import commit, versions
 from common.store.runs import WEIGHTS, Run, now
 from common.store.workspace import Workspace
 from common.tracking.runs import Tracker
+from common.training.fit import Fit
 from common.training.member import Member, Row
+from common.training.randomness import seed_everything
 
 
 class Attempt:
     def __init__(
-        self,
-        cell: Cell,
-        setting: Mapping[str, Any],
-        device: torch.device,
-        start: int,
-        tracker: Tracker,
-        failures: Failures,
+        self, cell: Cell, device: torch.device, start: int, tracker: Tracker, failures: Failures
     ) -> None:
-        self.cell, self.setting, self.start, self.failures = cell, setting, start, failures
+        self.cell, self.device, self.start, self.failures = cell, device, start, failures
         self.data = Dataset(cell.data_folder)
         self.parent = _finished_parent(cell)
-        self.token = cell.run.begin(setting["pack"], cell.origin())
-        cell.run.log(
-            f"{f'resuming from step {start}' if start else 'starting'} on {socket.gethostname()}, "
-            f"{setting['device']}, in a pack of {len(setting['pack'])}"
-        )
         ancestors = self.parent.lineage() if self.parent else []
         self.workspace = Workspace(cell.run, ancestors, str(device), cell.recipe.trainer.max_steps)
+        self.token: str = cell.run.note("attempt")["token"]
+        self.remarks: list[str] = []
         self.tracked = tracker.open(cell, self.token)
 
     def __enter__(self) -> Self:
@@ -58,10 +51,28 @@ class Attempt:
         if self.parent and not inputs:
             inputs["parent"] = safetensors.torch.load(self.parent.content(WEIGHTS))
         started = time.monotonic()
-        torch.manual_seed(cell.recipe.seed)  # for modules that draw their own initial weights
+        seed_everything(cell.recipe.seed)
         fit = train(cell.recipe, self.data, **inputs)
+        if not isinstance(fit, Fit):
+            raise WithheldError(
+                f"{cell.study.train.target} returned a {type(fit).__name__}. It must return a Fit: "
+                "Fit(model, rows, sampler) or Fit.from_loaders(model, ...)."
+            )
         self.preparing = time.monotonic() - started
-        return Member(fit, cell.recipe.seed, cell.run.work, self._record, self._fail)
+        handlers = (self._record, self._fail, self._remark)
+        return Member(fit, cell.recipe.trainer, self.device, cell.run.work, *handlers)
+
+    def announce(self, setting: Mapping[str, Any]) -> None:
+        size, why = len(setting["pack"]), setting["not_packed"]
+        self.cell.run.log(
+            f"{f'resuming from step {self.start}' if self.start else 'starting'} on "
+            f"{socket.gethostname()}, {setting['device']}, "
+            + (f"in a pack of {size}" if size > 1 else f"alone, since {why}" if why else "alone")
+        )
+
+    def _remark(self, text: str) -> None:
+        self.cell.run.log(text)
+        self.remarks.append(text)
 
     def _workspace_for(self, stage: Callable[..., Any]) -> dict[str, Any]:
         wanted = "workspace" in inspect.signature(stage).parameters
@@ -77,16 +88,19 @@ class Attempt:
         self.cell.run.fail(cause)
         self.failures[self.cell.name] = cause
 
-    def finish(self, member: Member) -> None:
+    def finish(self, member: Member, setting: Mapping[str, Any]) -> None:
         cell, run, started = self.cell, self.cell.run, time.monotonic()
-        evidence, predict = member.conclude(), cell.study.predict.load()
-        with torch.no_grad():
-            inputs = self._workspace_for(predict)
+        predict = cell.study.predict.load()
+        with member.own_randomness(), torch.no_grad():
+            evidence, inputs = member.conclude(), self._workspace_for(predict)
             predictions = predict(cell.recipe, self.data, member.fit.model, **inputs)
         if fault := prediction_fault(predictions, self.data):
             self._fail(f"The model {fault}.")
             return
-        weights = {k: v.to("cpu", copy=True) for k, v in member.fit.model.state_dict().items()}
+        weights = {
+            name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for name, tensor in member.fit.model.state_dict().items()
+        }
         files = {
             WEIGHTS: safetensors.torch.save(weights),
             "predictions.parquet": to_parquet(predictions),
@@ -106,7 +120,8 @@ class Attempt:
             | self.workspace.files,
             "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
             "evidence": evidence | self.workspace.evidence,
-            **self.setting,
+            **setting,
+            "remarks": self.remarks,
             "commit": commit(),
             "versions": versions(),
             "token": self.token,

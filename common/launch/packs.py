@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from common.experiment.cell import Cell
 from common.experiment.options import Launch
 from common.launch.devices import Capacity
+from common.settings import PER_MEMBER
 from common.store.files import digest
 
 
 def shape_of(cell: Cell) -> str:
-    return digest([cell.recipe.shape(), cell.config["trainer"], cell.run.code])
+    shared = {key: value for key, value in cell.config["trainer"].items() if key not in PER_MEMBER}
+    return digest([cell.recipe.shape(), shared, cell.run.code])
 
 
 def worth_compiling(grid: Sequence[Cell], launch: Launch, capacity: Capacity) -> set[str]:

@@ -1,8 +1,8 @@
 """Taking the missing cells of some experiments through a launcher, phase by phase."""
 
-import itertools
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -91,11 +91,16 @@ def _phases(missing: Missing) -> Iterator[Missing]:
 
 
 def _jobs(missing: Missing, capacity: Capacity) -> list[Job]:
+    """The points of a sweep are experiments of one name, and their cells may share packs."""
+    sweeps: dict[object, list[tuple[Experiment, Cell]]] = defaultdict(list)
+    for experiment, cell in missing:
+        sweeps[experiment.name, experiment.study, experiment.options].append((experiment, cell))
     jobs = []
-    for _, pairs in itertools.groupby(missing, key=lambda pair: id(pair[0])):
-        experiments, cells = zip(*pairs, strict=True)
+    for pairs in sweeps.values():
+        experiments = [*{id(experiment): experiment for experiment, _ in pairs}.values()]
         name, options = experiments[0].name, experiments[0].options
-        shapes = worth_compiling(experiments[0].cells, options.launch, capacity)
-        for pack in form_packs(cells, options.launch, capacity):
+        grid = [cell for experiment in experiments for cell in experiment.cells]
+        shapes = worth_compiling(grid, options.launch, capacity)
+        for pack in form_packs([cell for _, cell in pairs], options.launch, capacity):
             jobs.append(Job(name, options, pack, compiled=shape_of(pack[0]) in shapes))
     return jobs

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,14 +13,14 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
 
 import submitit
-from pydantic import Field
+from pydantic import Field, field_validator
 from submitit.core.utils import FailedJobError
 
 from common.errors import Interrupted, UsageError, WithheldError, describe
 from common.experiment.cell import Cell
 from common.launch.devices import Capacity
 from common.launch.job import Job, launched_runs
-from common.settings import Count, Settings, Text
+from common.settings import ONE_DEVICE, Count, Settings, Text
 
 
 class SlurmLauncher(Settings):
@@ -39,6 +40,14 @@ class SlurmLauncher(Settings):
     max_requeues: Annotated[int, Field(ge=0)]
     setup: tuple[str, ...]
     additional_parameters: dict[str, Any]
+
+    @field_validator("gpus_per_node", "gres", mode="before")
+    @classmethod
+    def _one_device(cls, value: Any) -> Any:
+        count = re.fullmatch(r"(?:gpu(?::[^:,]+)?:)?(\d+)", str(value))
+        if count and int(count[1]) > 1:
+            raise ValueError(f"{ONE_DEVICE}, and under Slurm each task has its own")
+        return value
 
     @property
     def cuda(self) -> bool:

@@ -1,26 +1,33 @@
-"""Running one job: claim its cells, train them as a pack, and store each."""
+"""Running one job: claim its cells, train them alone or as a pack, and store each."""
 
 import gc
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch._dynamo.exc import ShortenTraceback
+from torch._dynamo.exc import TorchDynamoException
 
 from common.errors import describe, is_disk_full
+from common.experiment.cell import Cell
 from common.experiment.study import load, targets_in
 from common.launch import process
 from common.launch.attempt import Attempt
 from common.launch.job import Failures, Job, launched_runs, read_job
+from common.store.files import digest
 from common.store.provenance import commit, versions
 from common.store.runs import Run
 from common.tracking.runs import Tracker
-from common.training.checkpoints import cohorts
-from common.training.engine import train_pack
+from common.training import checkpoints
+from common.training.alone import train_alone
+from common.training.eligibility import UNTRAINED, obstacle, structure
+from common.training.packed import train_pack
+from common.training.resume import CannotResume
+from common.training.step import NotPackable
 
 PROGRESS_SECONDS = 3
 CODE_CHANGED = (
@@ -50,7 +57,7 @@ def run_job(path: Path, device_name: str) -> Failures:
             if not cell.run.done and claims.enter_context(cell.run.claim()) and not cell.run.done
         ]
         worker = _Worker(device, Tracker(job.options, job.experiment))
-        worker.isolate(replace(job, cells=mine))
+        worker.run(replace(job, cells=mine))
         return worker.failures
 
 
@@ -73,63 +80,130 @@ class _Worker:
         self.failures: Failures = {}
         self.can_compile = True
 
+    def run(self, job: Job) -> None:
+        """Cells that have trained together before go on together, since that is exact."""
+        for cells in _grouped(job.cells, lambda c: tuple(c.run.note("attempt").get("pack", ()))):
+            self.isolate(replace(job, cells=cells))
+
     def isolate(self, job: Job) -> None:
         """A pack that raises, for want of memory or one member's fault, is split and retried."""
-        for start, indices in cohorts([cell.run.work for cell in job.cells]):
+        for start, indices in checkpoints.cohorts([cell.run.work for cell in job.cells]):
             pack = replace(job, cells=[job.cells[index] for index in indices])
-            try:
-                self._train(pack, start)
-                continue
-            except ShortenTraceback as error:  # no C++ compiler, no Triton, too old a GPU
-                self.can_compile = False
-                for cell in pack.cells:
-                    cell.run.log(f"not compiled, since: {describe(error)}")
-                self.isolate(pack)
-                continue
-            except Exception as error:
-                if not process.is_usable(self.device):
-                    raise  # the process is lost, and its launcher starts another
-                cause, detail = describe(error), traceback.format_exc()
-                hopeless = is_disk_full(error)
-            # Only outside the handler does the traceback let go of the pack's memory.
-            left = [c for c in pack.cells if not c.run.done and c.name not in self.failures]
-            if hopeless or len(pack.cells) == 1:
-                for cell in left:
-                    cell.run.fail(cause, detail)
-                    self.failures[cell.name] = cause
-                continue
-            for cell in left:
-                cell.run.log(f"its pack of {len(pack.cells)} is split after: {cause}")
-            gc.collect()
-            torch.cuda.empty_cache()
-            for half in replace(pack, cells=left).halves():
-                self.isolate(half)
+            if parts := self._try(pack, start):
+                # Only outside the handler does the traceback let go of the pack's memory.
+                gc.collect()
+                torch.cuda.empty_cache()
+            for part in parts:
+                self.isolate(part)
 
-    def _train(self, job: Job, start: int) -> None:
+    def _try(self, job: Job, start: int) -> Sequence[Job]:
+        """Returns the parts of the job that are to be tried again."""
+        try:
+            return self._train(job, start)
+        except NotPackable as reason:
+            return _taken_apart(job, str(reason))
+        except CannotResume as reason:
+            job.cells[0].run.log(f"starting afresh, since it cannot resume exactly: {reason}")
+            _start_afresh(job.cells[0])
+            return [job]
+        except Exception as error:
+            if not process.is_usable(self.device):
+                raise  # the process is lost, and its launcher starts another
+            if isinstance(error, TorchDynamoException) and job.compiled and self.can_compile:
+                return self._uncompiled(job, error)  # no C++ compiler, no Triton, too old a GPU
+            left = [c for c in job.cells if not c.run.done and c.name not in self.failures]
+            if is_disk_full(error) or len(job.cells) == 1:
+                for cell in left:
+                    cell.run.fail(describe(error), traceback.format_exc())
+                    self.failures[cell.name] = describe(error)
+                return []
+            for cell in left:
+                cell.run.log(f"its pack of {len(job.cells)} is split after: {describe(error)}")
+            return replace(job, cells=left).halves()
+
+    def _uncompiled(self, job: Job, error: Exception) -> list[Job]:
+        self.can_compile = False
+        for cell in job.cells:
+            cell.run.log(f"not compiled, since: {describe(error)}")
+        return [job]
+
+    def _train(self, job: Job, start: int) -> Sequence[Job]:
+        """Returns the packs to try instead, where the cells' tensors differ in shape."""
         compiled = job.compiled and self.can_compile
         if compiled:
             torch.compiler.reset()  # after eight shapes it would stop compiling
+        _begin(job)
+        first = job.cells[0].run
+        not_packed = first.note("attempt")["not_packed"]
+        # A pack of one is how a lone cell is compiled whole, and replayed as a CUDA graph.
+        packed = len(job.cells) > 1 or (compiled and not_packed is None)
+        packed = checkpoints.is_packed(first.work) if start and len(job.cells) == 1 else packed
+        on_gpu = self.device.type == "cuda"
         setting = {
-            "device": torch.cuda.get_device_name(self.device)
-            if self.device.type == "cuda"
-            else "cpu",
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
             "threads": job.options.launch.cores,
             "compiled": compiled,
             "pack": [cell.name for cell in job.cells],
+            "not_packed": None if packed or not_packed == UNTRAINED else not_packed,
         }
         with ExitStack() as stack:
-            attempts = [
-                stack.enter_context(
-                    Attempt(cell, setting, self.device, start, self.tracker, self.failures)
-                )
-                for cell in job.cells
-            ]
-            members = [attempt.member() for attempt in attempts]
-            settings = job.cells[0].recipe.trainer
-            train_pack(members, settings, self.device, start, compiled, _progress(attempts))
+            attempts, members = [], []
+            for cell in job.cells:
+                attempt = Attempt(cell, self.device, start, self.tracker, self.failures)
+                attempts.append(stack.enter_context(attempt))
+                members.append(attempt.member())
+                if packed and (reason := obstacle(members[-1])):
+                    raise NotPackable(reason)
+            if packed:
+                shapes = dict(zip(job.cells, map(structure, members), strict=True))
+                if len(groups := _grouped(job.cells, shapes.__getitem__)) > 1:
+                    return [_begin(replace(job, cells=cells)) for cells in groups]
+            for attempt in attempts:
+                attempt.announce(setting)
+            if packed:
+                train_pack(members, start, compiled, _progress(attempts), len(_by_recipe(job)) == 1)
+            else:
+                tracked, progress = attempts[0].tracked, _progress(attempts)
+                train_alone(members[0], start, compiled, progress, first.folder, tracked.experiment)
             for attempt, member in zip(attempts, members, strict=True):
                 if not member.failed:
-                    attempt.finish(member)
+                    attempt.finish(member, setting)
+        return []
+
+
+def _begin(job: Job, not_packed: str | None = None) -> Job:
+    for cell in job.cells:
+        cell.run.begin([each.name for each in job.cells], cell.origin(), not_packed)
+    return job
+
+
+def _taken_apart(job: Job, reason: str) -> list[Job]:
+    """Cells of several recipes are tried again by recipe. Those of one recipe train alone."""
+    for cell in job.cells:
+        _start_afresh(cell)
+    if len(groups := _by_recipe(job)) > 1:
+        return [
+            _begin(replace(job, cells=cells), reason if len(cells) == 1 else None)
+            for cells in groups
+        ]
+    return [_begin(replace(job, cells=[cell]), reason) for cell in job.cells]
+
+
+def _start_afresh(cell: Cell) -> None:
+    if checkpoints.steps_in(cell.run.work) != {0}:
+        cell.run.forget_attempt()
+    checkpoints.discard(cell.run.work)
+
+
+def _by_recipe(job: Job) -> list[list[Cell]]:
+    return _grouped(job.cells, lambda cell: digest(cell.config | {"seed": None}))
+
+
+def _grouped(cells: Sequence[Cell], key: Callable[[Cell], Hashable]) -> list[list[Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[key(cell)].append(cell)
+    return [*groups.values()]
 
 
 def _progress(attempts: Sequence[Attempt]) -> Callable[[int], None]:

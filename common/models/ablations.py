@@ -16,7 +16,7 @@ class DenseExecution(SharedModules):
 class BindingsOnly(SharedModules):
     """Both encoders are removed, so it sees the entity ids and no notation."""
 
-    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+    def __init__(self, size: Architecture, layout: Layout = (), seed: int = 0) -> None:
         super().__init__(size, layout, seed)
         del self.tokens, self.fact_encoder, self.query_encoder
 

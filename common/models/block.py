@@ -38,6 +38,13 @@ class Block(nn.Module):
         self.drop_attention, self.drop_out = Dropout(dropout), Dropout(dropout)
         self.drop_up, self.drop_down = Dropout(dropout), Dropout(dropout)
 
+    @property
+    def takes_shortcuts(self) -> bool:
+        """They skip positions and read weights directly, which a hook or an adapter would miss."""
+        layers = (self, self.attention_norm, self.qkv, self.out, self.mlp_norm, self.up, self.down)
+        hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
+        return not hooked and type(self.qkv).forward is Linear.forward
+
     def forward(self, x: Tensor, bias: Tensor, qkv: Tensor | None = None) -> Tensor:
         # x: [sequence, position, width]; bias: broadcasts to [sequence, head, position, position]
         if qkv is None:
@@ -58,6 +65,8 @@ class Block(nn.Module):
         With one query, the key projection can move onto the query and the value projection can
         follow the mixing. The key's bias is the same for all positions, so softmax ignores it.
         """
+        if not self.takes_shortcuts:
+            return self(x, bias.unsqueeze(-2))[:, position]
         normed = self.attention_norm(x)
         to_q, to_k, to_v = self.qkv.weight.chunk(3)
         q_bias, _, v_bias = self.qkv.bias.chunk(3)

@@ -1,7 +1,7 @@
 """The decoder-only transformer, trained on answers alone, with an optional copy head.
 
 A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer.
-Its rows are grouped as a tuple of `Span`s describes, so that each group runs at its own length.
+Its rows may be grouped as a tuple of `Span`s describes, so that each runs at its own length.
 If it also holds each row's `number`, a row that was drawn twice runs once, where shapes may vary.
 """
 
@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from lightning import LightningModule
 from torch import Tensor, nn
 
 from common.models.block import Block, barred
 from common.models.copy_head import CopyHead
 from common.models.initialisation import initialise
 from common.models.linear import Linear, is_eager_on_cpu, linear
+from common.models.module import SupervisedModule, weighted_mean
 from common.training.fit import Batch
 
 
@@ -29,9 +29,9 @@ class DecoderSize:
     layers: int
     heads: int
     feed_forward: int
-    copy_head: bool
-    frozen_tokens: bool  # so that no symbol's embedding records where it has been seen
-    deviation: float
+    copy_head: bool = False
+    frozen_tokens: bool = False  # so that no symbol's embedding records where it has been seen
+    deviation: float = 0.02  # of the initial weights
 
 
 class Span(NamedTuple):
@@ -62,21 +62,40 @@ def _future(queries: int, keys: int, device: torch.device) -> Tensor:
 
 
 class CausalBlock(Block):
+    def forward(  # type: ignore[override]
+        self, x: Tensor, past: Tensor | None = None, memories: list[Tensor] | None = None
+    ) -> Tensor:
+        """The states [row, position, width]. All keys and values so far are put in `memories`."""
+        q, kv = self.qkv(self.attention_norm(x)).split([x.shape[2], 2 * x.shape[2]], dim=2)
+        x, memory = self._continued(x, q, kv, past)
+        if memories is not None:
+            memories.append(memory)
+        return x
+
     def advance(self, x: Tensor, past: Tensor | None, wanted: int) -> tuple[Tensor, Tensor]:
         """The states of the last `wanted` positions of `x`, and all keys and values so far."""
-        normed, width, last = self.attention_norm(x), x.shape[2], slice(x.shape[1] - wanted, None)
+        width, last = x.shape[2], slice(x.shape[1] - wanted, None)
+        if not self.takes_shortcuts:
+            memories: list[Tensor] = []
+            return self(x, past, memories)[:, last], memories[0]
+        normed = self.attention_norm(x)
         weights, biases = (p.split([width, 2 * width]) for p in (self.qkv.weight, self.qkv.bias))
         q, kv = (
             linear(normed[:, last], weights[0], biases[0]),
             linear(normed, weights[1], biases[1]),
         )
-        memory = _extended(past, kv)
+        return self._continued(x[:, last], q, kv, past)
+
+    def _continued(
+        self, x: Tensor, q: Tensor, kv: Tensor, past: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        memory, wanted = _extended(past, kv), x.shape[1]
         if not wanted:
-            return x[:, last], memory
+            return x, memory
         k, v = memory.chunk(2, dim=2)
         attend = self._fused if past is not None and is_eager_on_cpu(x) else self.attend
         mixed = attend(q, k, v, _future(wanted, memory.shape[1], x.device))
-        return self._finish(x[:, last], mixed), memory
+        return self._finish(x, mixed), memory
 
     def _fused(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         """`attend` in one kernel, which pays over the many keys of a continued text."""
@@ -84,10 +103,10 @@ class CausalBlock(Block):
         return nn.functional.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2)
 
 
-class Decoder(LightningModule):
-    """`spans` is the layout of the training batches."""
+class Decoder(SupervisedModule):
+    """`spans` is the layout of the training batches. Without it, they may hold any rows."""
 
-    def __init__(self, size: DecoderSize, spans: tuple[Span, ...], seed: int) -> None:
+    def __init__(self, size: DecoderSize, spans: tuple[Span, ...] = (), seed: int = 0) -> None:
         super().__init__()
         self.size, self.spans = size, spans
         self.tokens = nn.Embedding(size.tokens, size.width)
@@ -105,17 +124,18 @@ class Decoder(LightningModule):
     def forward(
         self,
         tokens: Tensor,
-        wanted: int,
+        wanted: int | None = None,
         past: Past | None = None,
         final: bool = False,
         visit: Callable[[Tensor], Tensor] = lambda x: x,
     ) -> tuple[Tensor, Past]:
         """Log-probabilities [row, wanted, token] of what follows each of the last `wanted` tokens.
 
-        The last layer runs at those positions only. `final` promises that nothing will be continued
-        from the returned past. `visit` sees, and may replace, the states on entry and after each
-        layer.
+        By default all are wanted, and the last layer runs only at those that are. `final` promises
+        that nothing will be continued from the returned past. `visit` sees, and may replace, the
+        states on entry and after each layer.
         """
+        wanted = tokens.shape[1] if wanted is None else wanted
         earlier = iter(past.memories if past else ())
         seen = _extended(past.tokens if past else None, tokens)
         x, memories = visit(self.embed(seen, tokens.shape[1])), []
@@ -125,7 +145,7 @@ class Decoder(LightningModule):
             x = visit(x)
             memories.append(memory)
         below = x
-        if final and wanted == 1 and past is None:
+        if final and wanted == 1 and past is None and blocks[-1].takes_shortcuts:
             x = blocks[-1].one_position(x, -1, x.new_zeros(()))[:, None]
         else:
             x, memory = blocks[-1].advance(x, next(earlier, None), wanted)
@@ -151,8 +171,15 @@ class Decoder(LightningModule):
         scores: Tensor = self(own, span.length - span.answer, past, final=True)[0]
         return scores
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def mean_loss(self, batch: Batch) -> Tensor:
         """The mean, over the batch's examples, of each one's mean loss on its answer."""
+        tokens = batch["tokens"]
+        whole = Span(len(tokens), shared=0, answer=1, length=tokens.shape[1])
+        return weighted_mean(self._losses(tokens, batch["scored"], whole), batch)
+
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        if not self.spans:
+            return self.mean_loss(batch)
         sizes = [span.size for span in self.spans]
         parts = {key: rows.split(sizes) for key, rows in batch.items()}
         losses = []
@@ -163,7 +190,7 @@ class Decoder(LightningModule):
                 losses.append(self._losses(tokens[first], scored[first], span)[again])
             else:
                 losses.append(self._losses(tokens, scored, span))
-        return (torch.cat(losses) * batch["weight"]).sum() / batch["weight"].sum()
+        return weighted_mean(torch.cat(losses), batch)
 
     def _losses(self, tokens: Tensor, scored: Tensor, span: Span) -> Tensor:
         answer = slice(span.answer, span.length)

@@ -23,7 +23,7 @@ class DenseTransformer(CellClassifier):
 
     steps: Tensor
 
-    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+    def __init__(self, size: Architecture, layout: Layout = (), seed: int = 0) -> None:
         super().__init__(size, layout)
         self.tokens = nn.Embedding(size.tokens, size.width)
         self.entities = nn.Embedding(size.entities, size.entity_width)

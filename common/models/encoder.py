@@ -24,6 +24,7 @@ class StatementEncoder(nn.Module):
         bias = barred(tokens == PADDING)[:, None, None]
         blocks: list[Block] = [*self.blocks]
         for depth, block in enumerate(blocks[:-1]):
-            x = block(x, bias, None if depth else block.embedded_qkv(tokens, table, positions))
+            embedded = depth == 0 and block.takes_shortcuts
+            x = block(x, bias, block.embedded_qkv(tokens, table, positions) if embedded else None)
         encoded: Tensor = self.norm(blocks[-1].one_position(x, 0, bias[:, 0]))
         return encoded

@@ -35,9 +35,10 @@ class Mixture(PrimitiveNetwork):
     def forward(self, batch: Batch, layout: Layout) -> Tensor:
         return self._routed(batch, layout)[0]
 
-    def training_step(self, batch: Batch) -> Tensor:
-        logits, shares, chosen = self._routed(batch, self.layout)
-        weight = batch["weight"][:, None] / batch["weight"].sum()
+    def training_loss(self, batch: Batch, layout: Layout) -> Tensor:
+        logits, shares, chosen = self._routed(batch, layout)
+        weight = batch["weight"] if "weight" in batch else torch.ones_like(shares[:, 0])
+        weight = weight[:, None] / weight.sum()
         balance = self.size.modules * ((weight * shares).sum(0) * (weight * chosen).sum(0)).sum()
         return self.loss(logits, batch) + BALANCE * balance
 

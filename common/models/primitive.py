@@ -18,12 +18,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from lightning import LightningModule
 from torch import Tensor, nn
 
 from common.models.encoder import StatementEncoder
 from common.models.initialisation import draw, initialise
 from common.models.linear import Linear
+from common.models.module import SupervisedModule, weighted_mean
 from common.training.fit import Batch
 
 
@@ -33,18 +33,18 @@ class Architecture:
     entities: int
     domains: int
     steps: tuple[int, ...]  # of each operation
-    width: int
-    layers: int
-    heads: int
-    feed_forward: int
-    entity_width: int
-    domain_width: int
-    operation_width: int
-    hidden: int
-    modules: int
-    dropout: float
-    deviation: float
-    entity_deviation: float
+    width: int = 64
+    layers: int = 1
+    heads: int = 4
+    feed_forward: int = 128
+    entity_width: int = 16
+    domain_width: int = 16
+    operation_width: int = 32
+    hidden: int = 128
+    modules: int = 8
+    dropout: float = 0.0
+    deviation: float = 0.08
+    entity_deviation: float = 1.0
 
 
 class Rows(NamedTuple):
@@ -76,8 +76,20 @@ class Transition(nn.Module):
         return updated
 
 
-class CellClassifier(LightningModule):
-    """`forward(batch, layout)` gives logits. `layout` here is that of the training batches."""
+def grouped_by_cell(batch: Batch) -> tuple[Batch, Layout, Tensor]:
+    """The batch with each cell's rows together, its layout, and the rows' earlier places."""
+    cells = torch.stack([batch["domain"], batch["operation"]], dim=1)
+    present, cell_of_row, sizes = cells.unique(dim=0, return_inverse=True, return_counts=True)
+    order = cell_of_row.argsort(stable=True)
+    layout = tuple(map(Rows._make, torch.cat([present, sizes[:, None]], dim=1).tolist()))
+    return {key: rows[order] for key, rows in batch.items()}, layout, order
+
+
+class CellClassifier(SupervisedModule):
+    """`forward(batch, layout)` gives logits, and so does `logits(batch)` for rows in any order.
+
+    `layout` here is that of the training batches. If it is empty, they may hold any rows.
+    """
 
     modular = False  # one transition for each operation, so that the mechanism tests apply
 
@@ -85,16 +97,29 @@ class CellClassifier(LightningModule):
         super().__init__()
         self.size, self.layout = size, layout
 
-    def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(self(batch, self.layout), batch)
+    def logits(self, batch: Batch) -> Tensor:
+        """Of false and true: [row, 2]."""
+        grouped, layout, order = grouped_by_cell({k: v.to(self.device) for k, v in batch.items()})
+        return self(grouped, layout)[order.argsort()]
+
+    def mean_loss(self, batch: Batch) -> Tensor:
+        return self.loss(self.logits(batch), batch)
+
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        if self.layout:
+            return self.training_loss(batch, self.layout)
+        return self.training_loss(*grouped_by_cell(batch)[:2])
+
+    def training_loss(self, batch: Batch, layout: Layout) -> Tensor:
+        return self.loss(self(batch, layout), batch)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
         losses = -logits.float().log_softmax(1).gather(1, batch["label"][:, None])[:, 0]
-        return (losses * batch["weight"]).sum() / batch["weight"].sum()
+        return weighted_mean(losses, batch)
 
 
 class PrimitiveNetwork(CellClassifier):
-    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+    def __init__(self, size: Architecture, layout: Layout = (), seed: int = 0) -> None:
         super().__init__(size, layout)
         encoder = (size.width, size.layers, size.heads, size.feed_forward, size.dropout)
         self.tokens = nn.Embedding(size.tokens, size.width)

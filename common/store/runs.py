@@ -132,12 +132,24 @@ class Run:
         with self.claim(wait=0) as free:
             return not free
 
-    def begin(self, pack: Sequence[str], origin: Mapping[str, Any]) -> str:
-        """Record an attempt and its pack. Returns a token that lasts through resumes."""
-        token: str = self.note("attempt").get("token") or uuid.uuid4().hex[:12]
-        self.write_note("attempt", {"token": token, "pack": pack, **origin})
+    def begin(
+        self, pack: Sequence[str], origin: Mapping[str, Any], not_packed: str | None = None
+    ) -> None:
+        """Record an attempt and its pack, with a token that lasts through resumes."""
+        earlier = self.note("attempt")
+        note = {
+            "token": earlier.get("token") or uuid.uuid4().hex[:12],
+            "pack": [*pack],
+            "not_packed": not_packed or earlier.get("not_packed"),
+            **origin,
+        }
+        if not note.items() <= earlier.items():
+            self.write_note("attempt", note)
         self.forgive()
-        return token
+
+    def forget_attempt(self) -> None:
+        """The next one gets a new token, and so new curves in the logger."""
+        (self.work / "attempt.json").unlink(missing_ok=True)
 
     def fail(self, cause: str, detail: str = "") -> None:
         with suppress(OSError):  # on a full disk; the launcher also hears the cause directly

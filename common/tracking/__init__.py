@@ -1,1 +1,1 @@
-"""Copies of local records in Weights & Biases. Nothing is ever read back from there."""
+"""Copies of local records in W&B, TensorBoard or CSV files. None is ever read back."""

@@ -1,4 +1,4 @@
-"""One W&B run for each cell. It gets the history and the selected step, never a test score."""
+"""Each cell's curves in the logger. It gets the history and the selected step, no test score."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from common.experiment.cell import Cell
 from common.store.files import digest, write_bytes
 from common.store.runs import Run
+from common.tracking.local import LocalRun
 from common.tracking.session import Session
 
 
@@ -13,37 +14,42 @@ class Tracker(Session):
     def identifier(self, *parts: object) -> str:
         return digest([self.logger.entity, self.logger.project, self.experiment, *parts])[:16]
 
-    def open(self, cell: Cell, token: str) -> "TrackedRun":
+    def open(self, cell: Cell, token: str) -> "WandbRun | LocalRun":
         """`token` lasts through resumes and changes on retraining, and so does the W&B id."""
-        tracked = TrackedRun(self, self.identifier(token))
-        if self.active:
-            with self.guarded():
-                tracked.handle = self.start(
-                    tracked.identifier,
+        if self.logger.name in ("csv", "tensorboard"):
+            return LocalRun(self.logger.name, self.root / "logs" / self.experiment, cell, token)
+        return WandbRun(self, cell, self.identifier(token))
+
+
+class WandbRun:
+    """It starts when it is first used, so a pack that is taken apart leaves no empty runs."""
+
+    def __init__(self, tracker: Tracker, cell: Cell, identifier: str) -> None:
+        self.tracker, self.cell, self.identifier = tracker, cell, identifier
+        self.handle: Any = None
+
+    @property
+    def wanted(self) -> bool:
+        return self.tracker.active and not self.tracker.receipt(self.identifier).exists()
+
+    def experiment(self) -> Any:
+        if self.handle is None and self.tracker.active:
+            cell, tracker = self.cell, self.tracker
+            axes = {key: value for key, value in cell.axes.items() if key not in cell.config}
+            names = {"study": cell.study.name, "experiment": tracker.experiment, "run": cell.name}
+            with tracker.guarded():
+                self.handle = tracker.start(
+                    self.identifier,
                     name=" ".join(map(str, cell.axes.values())),
                     job_type="cell",
                     tags=[cell.study.name],
-                    config={
-                        **cell.config,
-                        **{
-                            key: value for key, value in cell.axes.items() if key not in cell.config
-                        },
-                        "study": cell.study.name,
-                        "experiment": self.experiment,
-                        "run": cell.name,
-                    },
+                    config=cell.config | axes | names,
                 )
-                tracked.handle.define_metric("*", step_metric="step")
-        return tracked
-
-
-class TrackedRun:
-    def __init__(self, tracker: Tracker, identifier: str) -> None:
-        self.tracker, self.identifier = tracker, identifier
-        self.handle: Any = None
+                self.handle.define_metric("*", step_metric="step")
+        return self.handle
 
     def log(self, row: Mapping[str, float]) -> None:
-        if self.handle and self.tracker.active:
+        if self.experiment() and self.tracker.active:
             with self.tracker.guarded():
                 if row["step"] >= self.handle.step:  # a resumed run replays its history
                     self.handle.log(dict(row), step=int(row["step"]), commit=True)

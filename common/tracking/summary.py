@@ -1,4 +1,4 @@
-"""After analysis: the report as one W&B run, and any cell that W&B has not seen yet."""
+"""After analysis: the report as one W&B run, and any cell that the logger has not seen yet."""
 
 import math
 
@@ -12,9 +12,8 @@ from common.tracking.session import import_wandb
 def publish(experiment: Experiment, report: Report) -> None:
     tracker = Tracker(experiment.options, experiment.name)
     for cell, finished in zip(experiment.cells, report.runs, strict=True):
-        token = finished.run.manifest["token"]
-        if tracker.active and not tracker.receipt(tracker.identifier(token)).exists():
-            tracked = tracker.open(cell, token)
+        tracked = tracker.open(cell, finished.run.manifest["token"])
+        if tracked.wanted:
             for row in finished.history().to_dict("records"):
                 tracked.log(
                     {str(key): value for key, value in row.items() if not math.isnan(value)}

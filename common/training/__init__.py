@@ -1,1 +1,1 @@
-"""Training ordinary modules in packs, with exact resume."""
+"""Training a cell under a stock Lightning `Trainer`, or several in a pack, with exact resume."""

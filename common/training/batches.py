@@ -1,6 +1,6 @@
-"""The batches of a whole pack, gathered on the device."""
+"""The batches that samplers draw, gathered on the device: for a whole pack, or for one cell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -27,12 +27,7 @@ class PackBatches:
 
     def __call__(self, step: int) -> Batch:
         """Each tensor is [member, slot, ...]."""
-        number, offset = divmod(step, BLOCK)
-        if number != self._number:
-            drawn = np.stack([sampler.block(number) for sampler in self._samplers], axis=1)
-            self._index = self._placed(drawn.clip(min=0) + self._starts)
-            self._weight = self._placed((drawn != EMPTY).astype(np.float32))
-            self._number = number
+        offset = self._draw(step)
         index = self._index[offset]
         batch = {
             key: rows.index_select(0, index.flatten()).unflatten(0, index.shape)
@@ -40,8 +35,41 @@ class PackBatches:
         }
         return batch | {"weight": self._weight[offset]}
 
+    def of_member(self, member: int, step: int) -> Batch:
+        """Each tensor is [slot, ...]."""
+        offset = self._draw(step)
+        index = self._index[offset, member]
+        batch = {key: rows.index_select(0, index) for key, rows in self._rows.items()}
+        return batch | {"weight": self._weight[offset, member]}
+
+    def _draw(self, step: int) -> int:
+        """Put the step's block on the device, and return the step's place in it."""
+        number, offset = divmod(step, BLOCK)
+        if number != self._number:
+            drawn = np.stack([sampler.block(number) for sampler in self._samplers], axis=1)
+            self._index = self._placed(drawn.clip(min=0) + self._starts)
+            self._weight = self._placed((drawn != EMPTY).astype(np.float32))
+            self._number = number
+        return offset
+
     def _placed(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)
         if self._device.type == "cuda":  # from other memory, the copy would wait for the GPU
             tensor = tensor.pin_memory()
         return tensor.to(self._device, non_blocking=True)
+
+
+class SampledLoader:
+    """One fit's batches as a loader, whose epoch is `length` batches long."""
+
+    def __init__(self, fit: Fit, length: int, device: torch.device) -> None:
+        self._batches, self._length = PackBatches([fit], device), length
+        self.drawn = 0  # over all epochs; a resumed run sets it
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Batch]:
+        for _ in range(self._length):
+            self.drawn += 1
+            yield self._batches.of_member(0, self.drawn - 1)

@@ -5,14 +5,24 @@ falls, there is a step that all members can resume from.
 """
 
 import io
-from collections import Counter
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any
 
+import numpy as np
 import torch
 
+from common.errors import WithheldError
 from common.store.files import content_hash, read_checked, write_bytes
+
+# Loading runs no code, so a checkpoint may hold only these beside plain types and tensors.
+_ALLOWED: list[Any] = [
+    *(dict, list, set, int, float, range, OrderedDict, Counter, defaultdict, deque, PosixPath),
+    *(np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]),
+    *{type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"] + "?"},
+]
+MAX_GPUS = 64  # in one machine
 
 
 def steps_in(folder: Path) -> set[int]:
@@ -31,21 +41,43 @@ def cohorts(folders: Sequence[Path]) -> list[tuple[int, list[int]]]:
     return groups
 
 
+def is_packed(folder: Path) -> bool:
+    """Whether a pack made the checkpoints in `folder`. Only a pack can go on from those."""
+    return any(folder.glob("resume-*.packed.pt"))
+
+
 def mark_start(folder: Path) -> None:
     """Step 0 needs no state, but stays on offer until the whole pack has a later step."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "resume-0").touch()
 
 
-def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]]) -> None:
-    written = []
+def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool) -> None:
+    written, suffix = [], ".packed.pt" if packed else ".pt"
     for folder, state in states:
-        content = io.BytesIO()
-        torch.save(state, content)
-        written.append(folder / f"resume-{step}-{content_hash(content.getvalue())}.pt")
-        write_bytes(written[-1], content.getvalue())
+        content = _serialised(state).getbuffer()
+        written.append(folder / f"resume-{step}-{content_hash(content)}{suffix}")
+        write_bytes(written[-1], content)
     for latest in written:
         discard(latest.parent, keep=latest)
+
+
+def check_loadable(state: object, owner: str) -> None:
+    """Refuse now what could be saved, and then never loaded."""
+    with torch.serialization.safe_globals(_ALLOWED), torch.serialization.skip_data():
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(_serialised(state))
+    if unsafe:
+        raise WithheldError(
+            f"The checkpoint of {owner} holds a {unsafe[0]}, so it could not be resumed safely. "
+            "Save only numbers, text, tensors, arrays, and lists and dicts of those."
+        )
+
+
+def _serialised(state: object) -> io.BytesIO:
+    content = io.BytesIO()
+    torch.save(state, content)
+    content.seek(0)
+    return content
 
 
 def discard(folder: Path, keep: Path | None = None) -> None:
@@ -54,11 +86,14 @@ def discard(folder: Path, keep: Path | None = None) -> None:
             path.unlink()
 
 
-def load(folder: Path, step: int) -> dict[str, Any]:
+def load(folder: Path, step: int, device: torch.device) -> dict[str, Any]:
+    """What was on any GPU comes to `device`."""
     path = next(folder.glob(f"resume-{step}-*.pt"))
     remedy = "Delete it and the cell trains from the start."
-    content = read_checked(path, path.stem.rpartition("-")[2], remedy)
-    state: dict[str, Any] = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    content = io.BytesIO(read_checked(path, path.name.split("-")[2].partition(".")[0], remedy))
+    places = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
+    with torch.serialization.safe_globals(_ALLOWED):
+        state: dict[str, Any] = torch.load(content, map_location=places, weights_only=True)
     return state
 
 

@@ -1,151 +1,169 @@
-"""A pack: models of one shape that train as one stacked model, and never affect each other.
-
-All trained weights lie in one matrix, a row for each member. AdamW works element by element, so
-one fused update of that matrix is each member's own update; only clipping has to go row by row.
-"""
+"""A pack: the LightningModule that trains a stack, with each member's own rate, decay and clip."""
 
 import functools
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from common.settings import TrainerSettings
+from common.training.agreement import Agreement, differing_attributes, plain_step
 from common.training.batches import PackBatches
-from common.training.dropout import Masks
-from common.training.fit import Batch, Fit
+from common.training.dropout import Dropout
+from common.training.member import Member, Row
+from common.training.optimizer import build_optimizer, learning_rate
+from common.training.stack import Stack, runs_of
+from common.training.step import NotPackable, Step
 
 PIECE = 1 << 23  # weights squared at once, so that a large model needs no second gradient
 
 
-def learning_rate(step: int, settings: TrainerSettings) -> float:
-    """The rate of update number `step`, counted from 1."""
-    if step <= settings.warmup_steps:
-        return settings.lr * step / settings.warmup_steps
-    if settings.final_lr is None:
-        return settings.lr
-    done = (step - settings.warmup_steps) / (settings.max_steps - settings.warmup_steps)
-    return (
-        settings.final_lr + (settings.lr - settings.final_lr) * (1 + math.cos(math.pi * done)) / 2
-    )
-
-
-class _Loss(nn.Module):
-    """`functional_call` runs `forward`; this makes that the model's training step."""
-
-    def __init__(self, model: LightningModule) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, batch: Batch) -> Any:
-        return self.model.training_step(batch)
-
-
 class Pack(LightningModule):
+    """`one_recipe` says that the members' recipes differ in their seeds alone."""
+
     def __init__(
         self,
-        fits: Sequence[Fit],
-        seeds: Sequence[int],
-        settings: TrainerSettings,
-        device: torch.device,
+        members: Sequence[Member],
+        steps: Sequence[Step],
         compiled: bool = False,
+        one_recipe: bool = True,
     ) -> None:
         super().__init__()
-        self.settings = settings
-        self.batches = PackBatches(fits, device)
-        self.members = [_Loss(fit.model.to(device)).train() for fit in fits]
-        self.shapes = self._trained_shapes()
-        self.masks = Masks(self.members[0], seeds, device)
-        self.weights = nn.Parameter(self._gather())  # [member, weight]
-        self.constants = self._constants()
-        self.optimizer = torch.optim.AdamW(
-            [self.weights], betas=settings.betas, weight_decay=settings.weight_decay, fused=True
-        )
-        self.loss_sum = torch.zeros(len(fits), device=device)  # since the last validation
-        self.losses: Callable[..., Tensor] = self._losses
+        self.members, device = members, members[0].device
+        self.batches = PackBatches([member.fit for member in members], device)
+        # Another recipe may put a slightly different number into an attribute, too slightly for a
+        # trial to show. So the step may not read such an attribute at all.
+        unreadable = [] if one_recipe else differing_attributes([m.fit.model for m in members])
+        first = plain_step(members[0], steps[0], self.batches.of_member(0, 0), unreadable)
+        if not first.gradients or any(g.is_sparse for g in first.gradients.values()):
+            raise NotPackable("its gradients are sparse or absent")
+        self.stack = Stack(steps, first.gradients)
+        self.agreement = Agreement(self.stack, members, unreadable)
+        self.dropouts: dict[str, tuple[Dropout, torch.Size]] = {
+            f"{name}.mask": (steps[0].get_submodule(name), shape)  # type: ignore[misc]
+            for name, shape in first.dropouts
+        }
+        self.generators = [torch.Generator(device) for _ in members]
+        self.groups = runs_of([member.settings for member in members])
+        self.optimizer = self._optimizer()
+        # Each is [member]: the loss since the last validation, and each logged value.
+        self.loss_sum = torch.zeros(len(members), device=device)
+        self.logged = {name: torch.zeros_like(self.loss_sum) for name in first.logged}
+        self.losses = self.stack.losses
         # A step is hundreds of tiny kernels, which a GPU replays faster as one CUDA graph.
         self.graphed = compiled and device.type == "cuda"
         if compiled:
             mode = "reduce-overhead" if self.graphed else None
-            self.losses = torch.compile(self._losses, fullgraph=True, dynamic=False, mode=mode)
+            self.losses = torch.compile(self.losses, fullgraph=True, dynamic=False, mode=mode)
+        self.take_randomness()
 
-    def _trained_shapes(self) -> dict[str, torch.Size]:
-        """The parameters that a step reaches. As under plain AdamW, the others do not decay."""
-        first = self.members[0]
-        free = {name: p for name, p in first.named_parameters() if p.requires_grad}
-        loss = first({key: value[0] for key, value in self.batches(0).items()})
-        gradients = torch.autograd.grad(loss, [*free.values()], allow_unused=True)
-        return {
-            n: p.shape for (n, p), g in zip(free.items(), gradients, strict=True) if g is not None
-        }
-
-    def _gather(self) -> Tensor:
-        """Stack the members' weights, and make each member's parameters views of its row."""
-        parameters = [[m.get_parameter(name) for name in self.shapes] for m in self.members]
-        weights = torch.stack([nn.utils.parameters_to_vector(own) for own in parameters]).detach()
-        for row, own in zip(weights, parameters, strict=True):
-            nn.utils.vector_to_parameters(row, own)
-        return weights
-
-    def _constants(self) -> dict[str, Tensor]:
-        """Frozen parameters and buffers, stacked."""
-        tensors = [dict([*m.named_parameters(), *m.named_buffers()]) for m in self.members]
-        names = [name for name, tensor in tensors[0].items() if not tensor.requires_grad]
-        return {name: torch.stack([own[name] for own in tensors]) for name in names}
-
-    def _losses(self, weights: Tensor, fixed: Batch, batch: Batch) -> Tensor:
-        if len(self.members) > 1:
-            losses: Tensor = torch.vmap(self._loss)(weights, fixed, batch)
-            return losses
-        return self._loss(weights.squeeze(0), _only(fixed), _only(batch))[None]
-
-    def _loss(self, weights: Tensor, fixed: Batch, batch: Batch) -> Tensor:
-        parts = weights.split([shape.numel() for shape in self.shapes.values()])
-        named = {n: p.view(s) for (n, s), p in zip(self.shapes.items(), parts, strict=True)}
-        loss: Tensor = torch.func.functional_call(
-            self.members[0], {**named, **fixed}, (batch,), tie_weights=False
+    def _optimizer(self) -> torch.optim.Optimizer:
+        """It has a parameter group, of some rows of the weights, for each rate and decay."""
+        rows = [nn.Parameter(self.stack.weights.detach()[group]) for group in self.groups]
+        first, *others = (
+            build_optimizer([own], self.members[group.start].settings)
+            for own, group in zip(rows, self.groups, strict=True)
         )
-        return loss
+        for other in others:
+            first.add_param_group(other.param_groups[0])
+            first.state.update(other.state)
+        return first
+
+    def take_randomness(self) -> None:
+        for member, generator in zip(self.members, self.generators, strict=True):
+            generator.set_state(member.random[member.device.type])
+
+    def return_randomness(self) -> None:
+        for member, generator in zip(self.members, self.generators, strict=True):
+            member.random[member.device.type] = generator.get_state()
+
+    def masks(self) -> dict[str, Tensor]:
+        """Each is [member, ...]. A member draws them as it would alone, in the same order."""
+        masks = {}
+        for name, (dropout, shape) in self.dropouts.items():
+            uniform = torch.empty(len(self.members), *shape, device=self.loss_sum.device)
+            for row, generator in zip(uniform, self.generators, strict=True):
+                row.uniform_(generator=generator)
+            masks[name] = dropout.mask_from(uniform)
+        return masks
+
+    def check_agreement(self, step: int) -> None:
+        self.return_randomness()
+        self.agreement.check(step, self.batches(step), self.masks())
+        self.take_randomness()
 
     def training_step(self, step: int) -> Tensor:
-        """`step` updates have been made. The batch, masks and rate follow from that alone."""
-        self.optimizer.param_groups[0]["lr"] = learning_rate(step + 1, self.settings)
+        """`step` updates have been made."""
+        for parameters, group in zip(self.optimizer.param_groups, self.groups, strict=True):
+            parameters["lr"] = learning_rate(step + 1, self.members[group.start].settings)
+        stack = self.stack
+        stack.weights.grad = None
         if self.graphed:  # the last step's losses and gradient may now be overwritten
-            self.weights.grad = None
+            self.optimizer.zero_grad()
             torch.compiler.cudagraph_mark_step_begin()
-        losses = self.losses(self.weights, self.constants | self.masks(step), self.batches(step))
+        losses, logged = self.losses(stack.weights, stack.fixed | self.masks(), self.batches(step))
         self.loss_sum += losses.detach()
+        for name, values in logged.items():
+            by_epoch = name in stack.steps[0].by_epoch
+            self.logged[name] = self.logged[name] + values if by_epoch else values.clone()
         return losses.sum()
 
     def on_before_optimizer_step(self, optimizer: object) -> None:
-        gradient = self.weights.grad
+        gradient, clip = self.stack.weights.grad, self.members[0].settings.clip
         assert gradient is not None
-        # Not vector_norm, whose running sum loses three digits over a million weights on CPU.
-        sums = [part.square().sum(dim=1, keepdim=True) for part in gradient.split(PIECE, dim=1)]
-        norm = functools.reduce(torch.add, sums).sqrt()
-        gradient.mul_((self.settings.clip / (norm + 1e-6)).clamp(max=1))
+        if clip is not None:
+            # Not vector_norm, whose running sum loses three digits over a million weights on CPU.
+            sums = [part.square().sum(dim=1, keepdim=True) for part in gradient.split(PIECE, dim=1)]
+            norm = functools.reduce(torch.add, sums).sqrt()
+            gradient.mul_((clip / (norm + 1e-6)).clamp(max=1))
+        for parameters, group in zip(self.optimizer.param_groups, self.groups, strict=True):
+            parameters["params"][0].grad = gradient[group]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
-    def member_state(self, index: int) -> dict[str, Tensor]:
-        moments = self.optimizer.state[self.weights]
-        rows = {"weights": self.weights, "loss_sum": self.loss_sum}
-        rows |= {key: moments[key] for key in ("exp_avg", "exp_avg_sq")}
-        return {key: value[index].detach().to("cpu", copy=True) for key, value in rows.items()}
+    def logged_row(self, index: int, step: int) -> Row:
+        """The latest values. A sampler's batches are one epoch, so its means come at the end."""
+        by_epoch, row = self.stack.steps[0].by_epoch, {}
+        for name, values in self.logged.items():
+            if name not in by_epoch:
+                row[name] = values[index].item()
+            elif step == self.members[index].settings.max_steps:
+                row[by_epoch[name]] = values[index].item() / step
+        return row
 
-    def restore(self, states: Sequence[Mapping[str, Tensor]], step: int) -> None:
-        device = self.weights.device
-        rows = {key: torch.stack([state[key] for state in states]).to(device) for key in states[0]}
-        self.weights.detach().copy_(rows.pop("weights"))
-        self.loss_sum = rows.pop("loss_sum")
-        self.optimizer.state[self.weights] = rows | {
-            "step": torch.tensor(float(step), device=device)
+    def member_state(self, index: int) -> dict[str, Any]:
+        rows, group = self._rows_of(index)
+        moments = {
+            key: value[index - group.start] if value.shape == rows.shape else value
+            for key, value in self.optimizer.state[rows].items()
         }
+        own = {name: stacked[index] for name, stacked in self._stacked().items()}
+        return {"own": _copies(own), "optimizer": _copies(moments)}
+
+    def restore(self, states: Sequence[Mapping[str, Any]]) -> None:
+        for name, stacked in self._stacked().items():
+            stacked.copy_(torch.stack([state["own"][name] for state in states]))
+        optimizer = self.optimizer.state_dict()
+        for number, group in enumerate(self.groups):
+            moments = [state["optimizer"] for state in states[group]]
+            optimizer["state"][number] = {
+                key: torch.stack([own[key] for own in moments]) if value.ndim else value
+                for key, value in moments[0].items()
+            }
+        self.optimizer.load_state_dict(optimizer)
+
+    def _stacked(self) -> dict[str, Tensor]:
+        logged = {f"logged/{name}": values for name, values in self.logged.items()}
+        trained = {"weights": self.stack.weights.detach(), "loss_sum": self.loss_sum}
+        return trained | self.stack.fixed | logged
+
+    def _rows_of(self, index: int) -> tuple[Tensor, slice]:
+        number = next(n for n, group in enumerate(self.groups) if index < group.stop)
+        return self.optimizer.param_groups[number]["params"][0], self.groups[number]
 
 
-def _only(stacked: Batch) -> Batch:
-    return {key: value[0] for key, value in stacked.items()}
+def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Of a row alone, since saving a view would save the whole matrix."""
+    return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}

@@ -32,6 +32,7 @@ trainer:
   batch_size: 256
 
 launch:
+  largest_pack: {cpu: 1, cuda: 32}
   compile_from: {cpu: 15000, cuda: 25000}
 
 selection_tolerance: 0.001

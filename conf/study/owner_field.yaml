@@ -38,6 +38,9 @@ trainer:
   weight_decay: 0.01
   validate_every: 20
 
+launch:
+  largest_pack: {cpu: 1, cuda: 32}
+
 plan:
   foundation: narrow
   ladder: symbolic

@@ -17,7 +17,6 @@ study:
 
 launch:
   threads: all
-  largest_pack: {cpu: 1, cuda: 1}
 
 directory: {seed: 0, name: Larkspur, people: 160, values: 32}
 

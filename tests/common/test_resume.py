@@ -86,3 +86,25 @@ def test_a_pack_whose_worker_is_killed_once_resumes_whole(toy):
     assert finish(toy.start(*PACKED)).status == 0
     assert toy.results() == expected
     assert [len(manifest["pack"]) for manifest in toy.manifests()] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "resumes_at"),
+    [("signal SIGKILL", -9, 20), ("signal SIGTERM", 143, 40), ("write 0 kill", -9, 20)],
+)
+def test_a_shuffling_loader_with_torchs_dropout_and_a_schedule_resumes_after_a_real_kill(
+    toy, fault, status, resumes_at
+):
+    toy.edit("toy_study/stages.py", "Dropout(dropout)", "nn.Dropout(dropout)")
+    toy.edit(
+        "toy_study/stages.py",
+        'Fit(model, tensors(data.read("train")), sampler, [',
+        "Fit.from_loaders(model, torch.utils.data.DataLoader(torch.utils.data.StackDataset("
+        '**tensors(data.read("train"))), 32, shuffle=True), callbacks=[',
+    )
+    expected = toy.undisturbed("seed=0")
+    toy.plant(0, 40, f"{fault} once")
+    assert finish(toy.start(IN_PROCESS, "seed=0")).status == status
+    toy.train("seed=0")
+    assert toy.results("seed=0") == expected
+    assert f"resuming from step {resumes_at} " in (toy.folders()[0] / "log.txt").read_text()

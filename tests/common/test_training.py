@@ -1,10 +1,13 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from lightning import LightningModule, Trainer
+from lightning.pytorch.loggers import CSVLogger
 from torch import nn
 
 from common.callbacks.mastery import MasteryGate
@@ -156,3 +159,57 @@ def test_the_fast_linear_layer_matches_torchs(inputs, outputs):
         atol=1e-4,
         rtol=1e-4,
     )
+
+
+class Counting(LightningModule):
+    """Its one weight is the number of steps so far."""
+
+    def __init__(self):
+        super().__init__()
+        self.steps = nn.Parameter(torch.zeros(()))
+
+    def training_step(self, batch, batch_idx):
+        return -self.steps
+
+    def validation_step(self, batch, batch_idx):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "val_dataloaders", "steps"),
+    [
+        ({}, None, [4, 8, 10]),
+        ({}, range(2), [4, 8, 10]),
+        ({"val_check_interval": 3, "check_val_every_n_epoch": None}, None, [3, 6, 9, 10]),
+        ({"val_check_interval": 3, "check_val_every_n_epoch": None}, range(2), [3, 6, 9, 10]),
+    ],
+)
+def test_selection_and_the_gate_work_under_a_stock_trainer(
+    tmp_path, arguments, val_dataloaders, steps
+):
+    def correct(model):  # best at the second validation
+        return torch.arange(10) >= (model.steps - steps[1]).abs()
+
+    selection = ObservedCellSelection(correct, torch.zeros(10).long(), ["a"], (), 0)
+    gate, model, logger = MasteryGate(correct), Counting(), CSVLogger(tmp_path)
+    Trainer(
+        accelerator="cpu", max_steps=10, callbacks=[gate, selection], logger=logger, **arguments
+    ).fit(model, range(4), val_dataloaders)
+    assert selection.conclusion == {"selected_step": steps[1], "validation": 1}
+    assert model.steps == steps[1]
+    assert gate.conclusion["gate"]["missed"] == [*range(10 - steps[1])]
+    logged = pd.read_csv(logger.experiment.metrics_file_path).dropna(subset="validation/score")
+    assert logged["step"].tolist() == steps
+
+
+def test_a_compiled_pack_logs_as_an_eager_one_does(zoo):
+    line = ("kind=Logging", "trainer.max_steps=6", "launch.pack_size=2")
+    zoo.train(*line)
+    eager, zoo.root = zoo.folders(*line), zoo.folder / "compiled"
+    zoo.train(*line, "launch.compile=true")
+    assert all(each["compiled"] and len(each["pack"]) == 2 for each in zoo.manifests(*line))
+    for folders in zip(eager, zoo.folders(*line), strict=True):
+        pd.testing.assert_frame_equal(*(pd.read_parquet(f / "history.parquet") for f in folders))

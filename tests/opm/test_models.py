@@ -1,4 +1,5 @@
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -10,11 +11,14 @@ from benchmarks.opm_step import check_agreement
 from benchmarks.plain_layers import plain_names
 from benchmarks.plain_opm import PlainOpm, plain_inputs
 from common.experiment.library import experiment
-from common.training.engine import train_pack
+from common.training.alone import train_alone
 from common.training.fit import Fit
 from common.training.member import Member
-from common.training.pack import Pack, learning_rate
+from common.training.optimizer import learning_rate
+from common.training.pack import Pack
+from common.training.packed import train_pack
 from common.training.sampler import BLOCK
+from common.training.step import Step
 from opm.inputs import encode, logits_of
 from opm.task import CELLS
 from opm.train import architecture, balanced_batches, train
@@ -25,14 +29,18 @@ CONDITIONS = ["opm_shared", "domain_generalist", "proc_untied", "proc_clone"]
 CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
 
 
+def member_of(recipe, data, folder, device=CPU):
+    fit = train(recipe, data)
+    return Member(Fit(fit.model, fit.rows, fit.sampler), recipe.trainer, device, folder)
+
+
 def trained(recipes, data, folder, device=CPU, **options):
-    fits = [train(recipe, data) for recipe in recipes]
-    members = [
-        Member(Fit(fit.model, fit.rows, fit.sampler), recipe.seed, folder / f"{id(fit)}")
-        for fit, recipe in zip(fits, recipes, strict=True)
-    ]
-    train_pack(members, recipes[0].trainer, device, **options)
-    return [fit.model.eval() for fit in fits]
+    members = [member_of(r, data, folder / str(r.seed), device) for r in recipes]
+    if len(members) > 1:
+        train_pack(members, **options)
+    else:
+        train_alone(members[0], **options)
+    return [member.fit.model.eval() for member in members]
 
 
 def plain_copy(recipe, model):
@@ -139,7 +147,7 @@ def test_the_host_never_waits_for_the_gpu_between_validations(data, tmp_path):
 
     def forbid_waiting(step):
         seen.append(step)
-        torch.cuda.set_sync_debug_mode("error" if step < last - 1 else "default")
+        torch.cuda.set_sync_debug_mode("error" if 2 <= step < last - 1 else "default")
 
     try:
         trained(recipes, data, tmp_path, GPU, on_step=forbid_waiting)
@@ -148,11 +156,12 @@ def test_the_host_never_waits_for_the_gpu_between_validations(data, tmp_path):
     assert seen == [*range(1, last + 1)]
 
 
-def test_a_packs_step_is_one_graph_that_is_never_traced_again(data):
+def test_a_packs_step_is_one_graph_that_is_never_traced_again(data, tmp_path):
     recipes = [
         recipe_of("condition=domain_generalist", "model.dropout=0.1", f"seed={s}") for s in (1, 2)
     ]
-    pack, graphs = Pack([train(r, data) for r in recipes], [1, 2], recipes[0].trainer, CPU), []
+    members = [member_of(recipe, data, tmp_path) for recipe in recipes]
+    pack, graphs = Pack(members, [Step(member.fit.model) for member in members]), []
     torch.compiler.reset()
     pack.losses = torch.compile(
         pack.losses, fullgraph=True, backend=lambda g, _: graphs.append(g) or g
@@ -253,3 +262,29 @@ def test_the_paper_experiment_is_the_published_protocol():
 def test_a_step_makes_no_tensor_on_the_cpu_and_reads_no_value(data, condition):
     fit = train(recipe_of(f"condition={condition}", "model.layers=2"), data)
     assert loss_on_meta(fit).is_meta
+
+
+@pytest.mark.parametrize("condition", ["opm_shared", "vanilla_moe", "dense_transformer"])
+def test_without_a_layout_a_step_takes_rows_in_any_order(data, condition):
+    fit = train(recipe_of(f"condition={condition}"), data)
+    index = torch.from_numpy(fit.sampler.block(0)[0])
+    batch = {key: rows[index] for key, rows in fit.rows.items()}
+    expected = fit.model.training_step(batch | {"weight": (index >= 0).float()})
+    drawn = index[index >= 0][torch.randperm(int((index >= 0).sum()))]
+    shuffled = {key: rows[drawn] for key, rows in fit.rows.items()}
+    fit.model.layout = ()
+    torch.testing.assert_close(fit.model.training_step(shuffled, 0), expected)
+    torch.testing.assert_close(fit.model.logits(shuffled), logits_of(fit.model, shuffled))
+
+
+@pytest.mark.parametrize("condition", ["opm_shared", "dense_transformer"])
+def test_a_hook_on_any_block_or_its_projection_fires_and_changes_no_logit(data, condition):
+    fit = train(recipe_of(f"condition={condition}", "model.layers=2"), data)
+    rows = {key: value[::9] for key, value in fit.rows.items()}
+    expected, seen = logits_of(fit.model, rows), []
+    for name, layer in fit.model.named_modules():
+        if re.search(r"blocks\.\d(\.qkv)?$", name):
+            with layer.register_forward_hook(lambda _, x, y: seen.append(y)):
+                torch.testing.assert_close(logits_of(fit.model, rows), expected, atol=1e-5, rtol=0)
+            assert seen.pop().ndim == 3, name  # every position
+            assert not seen

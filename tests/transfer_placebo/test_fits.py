@@ -9,8 +9,9 @@ from common.experiment.library import experiment
 from common.models.copy_head import CopyHead
 from common.models.text import Alphabet, answered
 from common.store.data import Dataset, ensure_dataset
-from common.training.engine import train_pack
+from common.training.alone import train_alone
 from common.training.member import Member
+from common.training.packed import train_pack
 from tests.devices import loss_on_meta
 from transfer_placebo.generate import generate
 from transfer_placebo.train import train
@@ -35,9 +36,8 @@ def member(tmp_path):
         )
         cell = grid.cells[0]
         ensure_dataset(cell.data_folder, {}, lambda: generate(cell.recipe.dataset()))
-        built = Member(
-            train(cell.recipe, Dataset(cell.data_folder)), cell.recipe.seed, cell.run.work
-        )
+        own = train(cell.recipe, Dataset(cell.data_folder))
+        built = Member(own, cell.recipe.trainer, torch.device("cpu"), cell.run.work)
         built.recipe, built.data = cell.recipe, Dataset(cell.data_folder)
         return built
 
@@ -45,7 +45,10 @@ def member(tmp_path):
 
 
 def fit(*members):
-    train_pack(members, members[0].recipe.trainer, torch.device("cpu"))
+    if len(members) > 1:
+        train_pack(members, one_recipe=False)
+    else:
+        train_alone(members[0])
 
 
 def scores(model, tokens):
@@ -155,3 +158,30 @@ def test_a_worlds_arms_record_one_budget_and_another_world_does_not(member):
 
 def test_a_step_makes_no_tensor_on_the_cpu_and_reads_no_value(member):
     assert loss_on_meta(member(*TRACED).fit).is_meta
+
+
+@pytest.mark.parametrize("layer", ["blocks.0", "blocks.1", "blocks.0.qkv", "blocks.1.qkv"])
+def test_a_hook_in_the_decoder_fires_in_training_and_decoding_and_can_patch(member, layer):
+    own = member(*TRACED, "model.layers=2").fit
+    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
+    prompts, seen = batch["tokens"][-3:, :13], []
+    for run in (
+        lambda: own.model.training_step(batch),
+        lambda: own.model.generate(prompts, 3),
+        lambda: own.model(prompts, 1, final=True)[0],
+    ):
+        expected = run()
+        with own.model.get_submodule(layer).register_forward_hook(lambda *a: seen.append(a[2])):
+            torch.testing.assert_close(run(), expected, atol=1e-4, rtol=0)
+        with own.model.get_submodule(layer).register_forward_hook(lambda *a: a[2].flip(2)):
+            assert not torch.allclose(run(), expected, atol=1e-4)
+    assert seen[-1].shape[:2] == prompts.shape
+
+
+def test_without_spans_the_decoder_takes_any_rows(member):
+    own = member(*TRACED).fit
+    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
+    expected = own.model.training_step(batch)
+    own.model.spans = ()
+    flipped = {key: rows.flip(0) for key, rows in batch.items()}
+    torch.testing.assert_close(own.model.training_step(flipped, 0), expected)

@@ -1,0 +1,89 @@
+"""A Lightning callback that needs nothing but the model, so that a pack can serve it too."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import nn
+
+
+class MemberCallback(Callback):
+    """Override `validate` and `conclude`. Both see the model in eval mode, without gradients.
+
+    Under your own `Trainer`, `validate` runs at each validation and at the end. Without a
+    validation loader, it runs every `val_check_interval` batches, or else after each epoch. Its
+    scores are logged, and what `conclude` returned is in `conclusion` after the fit.
+    """
+
+    conclusion: Mapping[str, Any] = {}
+    _position: int | None = None  # among a cell's callbacks, which the cell itself calls
+    _validated_at: int | None = None
+
+    def validate(self, step: int, model: Any) -> dict[str, float]:
+        """Scores for the history. Called at each validation, and always at the last step."""
+        return {}
+
+    def conclude(self, model: Any) -> dict[str, Any]:
+        """Evidence for the manifest. May leave other weights in `model`, which are then stored."""
+        return {}
+
+    @property
+    def state_key(self) -> str:
+        return self._generate_state_key(position=self._position)
+
+    def leave_to_cell(self, position: int) -> None:
+        """A cell calls `validate` and `conclude` itself, the same way alone and in a pack."""
+        self._position = position
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if self._position is None and not trainer.enable_validation:
+            every = trainer.val_check_interval
+            if isinstance(every, int) and (trainer.fit_loop.total_batch_idx + 1) % every == 0:
+                self._validate_once(trainer, pl_module)
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._validate_once(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not (trainer.enable_validation or isinstance(trainer.val_check_interval, int)):
+            self._validate_once(trainer, pl_module)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._validate_once(trainer, pl_module)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._position is None and self._validated_at is not None:
+            self._validated_at = None
+            with evaluating(pl_module):
+                self.conclusion = self.conclude(pl_module)
+
+    def _validate_once(self, trainer: Trainer, model: LightningModule) -> None:
+        if self._position is not None or self._validated_at == trainer.global_step:
+            return
+        self._validated_at = trainer.global_step
+        with evaluating(model):
+            scores = self.validate(trainer.global_step, model)
+        offer_to_monitors(trainer, scores)
+        for logger in trainer.loggers:
+            logger.log_metrics(scores, trainer.global_step)
+
+
+def offer_to_monitors(trainer: Trainer, scores: Mapping[str, float]) -> None:
+    """Let `EarlyStopping`, `ModelCheckpoint` and plateau schedulers watch these scores."""
+    trainer.callback_metrics.update({name: torch.tensor(score) for name, score in scores.items()})
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Eval mode without gradients. Each layer then returns to its own mode, as under Lightning."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for layer, training in modes:
+            layer.training = training

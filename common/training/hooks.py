@@ -1,0 +1,56 @@
+"""Which of Lightning's hooks a module or a callback has made its own."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from lightning import Callback, LightningModule
+from lightning.pytorch.core import hooks
+
+from common.training.callback import MemberCallback
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OUTSIDE_A_FIT = ("test", "predict")
+_MODULE_HOOKS = (
+    "configure_optimizers",
+    "configure_callbacks",
+    "configure_gradient_clipping",
+    "clip_gradients",
+    "backward",
+    "optimizer_step",
+    "optimizer_zero_grad",
+    "lr_scheduler_step",
+    *(
+        name
+        for group in (hooks.ModelHooks, hooks.DataHooks, hooks.CheckpointHooks)
+        for name in vars(group)
+        if not name.startswith("_") and not any(word in name for word in _OUTSIDE_A_FIT)
+    ),
+)
+_CALLBACK_HOOKS = tuple(
+    name
+    for name in vars(Callback)
+    if name.startswith(("on_", "setup", "teardown"))
+    and not any(word in name for word in _OUTSIDE_A_FIT)
+)
+
+
+def fallback(hook: F) -> F:
+    """Marks a hook that serves under a user's own `Trainer`, and gives way to a cell's settings."""
+    hook.is_fallback = True  # type: ignore[attr-defined]
+    return hook
+
+
+def overrides(instance: object, name: str, base: type = LightningModule) -> bool:
+    hook = getattr(instance, name)
+    inherited = getattr(hook, "__func__", hook) is getattr(base, name)
+    return not (inherited or getattr(hook, "is_fallback", False))
+
+
+def module_hooks(model: LightningModule) -> list[str]:
+    """Those that a fit calls, apart from the training and validation steps."""
+    return [name for name in _MODULE_HOOKS if overrides(model, name)]
+
+
+def callback_hooks(callback: MemberCallback) -> list[str]:
+    return [name for name in _CALLBACK_HOOKS if overrides(callback, name, MemberCallback)]

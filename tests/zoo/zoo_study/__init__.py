@@ -1,0 +1,1 @@
+"""Many kinds of LightningModule, for comparing a cell with a stock `Trainer`."""
