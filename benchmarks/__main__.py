@@ -30,7 +30,7 @@ def main() -> None:
 
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     rows = []
-    print(f"{'name':<22}{'ours (s)':>10}{'baseline (s)':>14}{'ratio':>8}{'GFLOP':>12}  of peak")
+    print(f"{'name':<24}{'ours (s)':>10}{'baseline (s)':>14}{'ratio':>8}{'GFLOP':>12}  of peak")
     for group in arguments.groups or GROUPS:
         for result in importlib.import_module(f"benchmarks.{group}").measure():
             print(_line(result), flush=True)
@@ -40,7 +40,7 @@ def main() -> None:
 
 
 def _line(result: Result) -> str:
-    line = f"{result.name:<22}{result.ours_s:>10.4f}{result.baseline_s:>14.4f}{result.ratio:>8.2f}"
+    line = f"{result.name:<24}{result.ours_s:>10.4f}{result.baseline_s:>14.4f}{result.ratio:>8.2f}"
     if result.work:
         flops, peak = result.work
         share = flops / result.ours_s / peak

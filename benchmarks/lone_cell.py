@@ -34,6 +34,7 @@ class Case(NamedTuple):
 CASES = (
     Case("lone_cell", 512, 100),
     Case("lone_cell_tiny", 16, 100),
+    Case("lone_cell_short_epochs", 16, 5),
     Case("lone_cell_full_batch", 16, 1),
 )
 

@@ -49,7 +49,7 @@ class CellLoop(_TrainingEpochLoop):
         self.losses: list[Tensor] = []  # since the last validation
         self.rate: float | Tensor | None = None  # of the last update
         self.row: Row | None = None  # waits for what the end of the epoch may log
-        self.due = False
+        self.due = self.unsaved = False  # a validation, and its checkpoint
         self.clock = time.monotonic()
 
     @property
@@ -109,10 +109,11 @@ class CellLoop(_TrainingEpochLoop):
         if self.due:
             self.validate()
         super().on_advance_end(data_fetcher)
-        if self.due or self.termination.requested:
+        self.unsaved |= self.due or self.termination.requested
+        if self.unsaved and self.trainer_state.place and self.trainer_state.place.can_be_saved:
             self._save()
-        if self.termination.requested:
-            raise Interrupted
+            if self.termination.requested:
+                raise Interrupted
         self.on_step(step)
 
     def validate(self) -> None:
@@ -166,3 +167,4 @@ class CellLoop(_TrainingEpochLoop):
             "logger": {name: float(value) for name, value in self.logger.latest.items()},
         }
         checkpoints.save(self.global_step, [(self.member.folder, state)], packed=False)
+        self.unsaved = False

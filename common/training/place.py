@@ -4,6 +4,8 @@ Going back to it starts the epoch again from the random state that it had, and d
 that were already used. So any loader resumes, whatever shuffles it.
 """
 
+import math
+import time
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +15,8 @@ from lightning import Trainer
 from common.training.attributes import Attributes, copied
 from common.training.batches import SampledLoader
 from common.training.randomness import random_state, set_random_state
+
+BRIEF_BATCHES, BRIEF_SECONDS = 4, 0.1
 
 
 class LoaderPlace:
@@ -30,6 +34,13 @@ class LoaderPlace:
         # Workers that outlive an epoch carry their random state on, so every epoch is replayed.
         self._persistent = any(getattr(each, "persistent_workers", False) for each in self._loaders)
         self._epochs: list[dict[str, Any]] = []
+        self._started = -math.inf
+        self._brief = False
+
+    @property
+    def can_be_saved(self) -> bool:
+        """Noting each start of a very brief epoch would cost too much, so it saves at its end."""
+        return not self._brief or self._fetcher.done
 
     def start_epoch(self) -> None:
         """Call it before the epoch's iterator is made."""
@@ -39,6 +50,11 @@ class LoaderPlace:
             self._epochs[-1]["batches"] = self._fetcher.fetched
         if not self._persistent:
             self._epochs.clear()
+            before, self._started = self._started, time.monotonic()
+            few = (self._fetcher.length or math.inf) <= BRIEF_BATCHES
+            self._brief = few and self._started - before < BRIEF_SECONDS
+            if self._brief:
+                return
         self._epochs.append(
             {
                 "first": self._trainer.current_epoch == 0,
@@ -52,7 +68,8 @@ class LoaderPlace:
         state = {"fetched": self._fetcher.fetched, "attributes": self._every.save()}
         if self._sampled:
             return state | {"drawn": self._loaders[0].drawn}
-        self._epochs[-1]["batches"] = self._fetcher.fetched
+        if self._epochs:
+            self._epochs[-1]["batches"] = self._fetcher.fetched
         return state | {"epochs": self._epochs}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

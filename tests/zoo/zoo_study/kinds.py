@@ -420,6 +420,12 @@ class Augmented(Loaded):
         return DataLoader(Noisy(rows), 8, shuffle=True, generator=torch.Generator().manual_seed(1))
 
 
+class BriefEpochs(Loaded):
+    @staticmethod
+    def loader(rows):
+        return DataLoader(Noisy(rows), 14, shuffle=True)
+
+
 class Workers(Loaded):
     @staticmethod
     def loader(rows):
