@@ -27,10 +27,11 @@ VERBS = {
     "report": "build the report from stored files; never trains",
     "verify": "recheck every hash",
     "export": "pack what a report rests on, without weights; `report archive=<file>` reads it",
-    "clean": "list stale runs and leftovers; --yes deletes them",
+    "clean": "list stale runs and leftovers; --yes deletes those that have been replaced",
     "paper": "run what is missing at laptop scale, and bind all reports as HTML and LaTeX",
     "dashboard": "build a W&B workspace for each study",
 }
+FLAGS = ("--json", "--yes", "--only-copies")
 USAGE = (
     "usage: withheld <verb> [experiment=<name>] [key=value ...] [--json] [Hydra's flags]\n\n"
     + "".join(f"  {verb:<10} {text}\n" for verb, text in VERBS.items())
@@ -56,6 +57,7 @@ class Command:
     verb: str
     as_json: bool
     confirmed: bool
+    only_copies: bool
     line: tuple[str, ...]  # all after the verb, for messages that say what to type next
 
     def retyped(self, verb: str) -> str:
@@ -82,8 +84,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(USAGE)
         return 0
-    line = tuple(argument for argument in rest if argument not in ("--json", "--yes"))
-    command = Command(verb, "--json" in rest, "--yes" in rest, line)
+    line = tuple(argument for argument in rest if argument not in FLAGS)
+    as_json, confirmed, only_copies = (flag in rest for flag in FLAGS)
+    command = Command(verb, as_json, confirmed, only_copies, line)
     return exit_status(lambda: _run_hydra(command))
 
 

@@ -40,6 +40,8 @@ def describe(error: BaseException) -> str:
             f"The disk is full (writing {error.filename}). Nothing stored is damaged: "
             "free some space and run the same command again."
         )
+    if isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES):
+        return f"{error.filename} is read-only, or closed to this user ({error.strerror})."
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"
 

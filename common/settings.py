@@ -1,8 +1,9 @@
 """Typed, frozen settings: what a config becomes once it has left the command line."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -40,6 +41,19 @@ class Settings(BaseModel):
     def plain(self) -> dict[str, Any]:
         """As JSON. Defaults are left out, so that a new option renames no stored run."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    @classmethod
+    @functools.cache
+    def has_inputs(cls) -> bool:
+        """Whether any of its settings, however deep, is an `InputFile`."""
+        kinds, seen = [field.annotation for field in cls.model_fields.values()], set()
+        while kinds:
+            kind = kinds.pop()
+            kinds += get_args(kind)
+            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in seen:
+                seen.add(kind)
+                kinds += [field.annotation for field in kind.model_fields.values()]
+        return any("sha256" in kind.model_fields for kind in seen)
 
 
 class Targeted(Settings):

@@ -33,6 +33,7 @@ description: ""
 condition_of: null
 grid: []
 plan: {}
+exploratory: false   # a plan that is never meant to be confirmed
 
 hydra:
   mode: MULTIRUN

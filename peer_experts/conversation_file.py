@@ -5,18 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import UsageError
-from common.store.files import content_hash
-from peer_experts.recipe import ConversationFile
+from common.input_file import InputFile
 
 MAX_CHARACTERS = 8_000  # of one conversation
 RETAINED_SHARE = 4  # one in so many of a file's conversations is kept for the retention check
 Row = tuple[str, str, str]  # the earlier turns as JSON, the last user turn, and the reply
 
 
-def read_conversations(file: ConversationFile) -> list[Row]:
-    content = Path(file.path).expanduser().read_bytes()
-    if content_hash(content) != file.sha256:
-        raise UsageError(f"{file.path} has changed since the command started. Run it again.")
+def read_conversations(file: InputFile) -> list[Row]:
+    content = Path(file).read_bytes()
     try:
         lines = content.decode("utf-8-sig").split("\n")
     except UnicodeDecodeError:

@@ -5,11 +5,11 @@ that a change to how a graph is served does not train its parent and its expert 
 """
 
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from pydantic import Field, StrictBool, model_validator
 
+from common.input_file import InputFile
 from common.settings import (
     Count,
     DataSettings,
@@ -21,26 +21,11 @@ from common.settings import (
     Targeted,
     TrainerSettings,
 )
-from common.store.files import content_hash
 
 SKILLS = 4  # questions about each set of records
 Several = Annotated[int, Field(strict=True, ge=0, le=10_000)]
 Some = Annotated[Count, Field(le=10_000)]
 Text = Annotated[str, Field(min_length=1)]
-
-
-class ConversationFile(Settings):
-    path: str
-    sha256: str  # so that an edited file names other runs
-
-
-def _hashed(path: Any) -> Any:
-    if not isinstance(path, str):
-        return path
-    try:
-        return {"path": path, "sha256": content_hash(Path(path).expanduser().read_bytes())}
-    except OSError as error:
-        raise ValueError(f"it cannot be read: {error.strerror}") from None
 
 
 class Amounts(Settings):
@@ -51,7 +36,7 @@ class Amounts(Settings):
 class Practice(DataSettings, Amounts):
     """What the parent is tuned on."""
 
-    file: Annotated[ConversationFile | None, BeforeValidator(_hashed)]
+    file: InputFile | None
 
 
 class Parent(Targeted):

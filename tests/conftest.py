@@ -6,7 +6,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_T
 import hypothesis
 import pytest
 
-from tests.lab import Lab, ToyLab
+from tests.lab import Lab, SumsLab, ToyLab
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -17,6 +17,13 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
+
+
+@pytest.fixture
+def sums(tmp_path, monkeypatch):
+    lab = SumsLab(tmp_path, monkeypatch)
+    yield lab
+    lab.close()
 
 
 @pytest.fixture

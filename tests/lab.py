@@ -1,9 +1,11 @@
 """Running the `withheld` command as a user would, on a store of the test's own."""
 
 import contextlib
+import importlib
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,9 +16,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import cli
+from common import cli, input_file
+from common.code import loaded, reach, sources
 from common.experiment import study
-from common.store import code
+from common.store import provenance
 
 COMMAND = str(Path(sys.executable).with_name("withheld"))
 IN_PROCESS = "hydra/launcher=basic"  # spares a test the start of a worker
@@ -72,10 +75,21 @@ def wait_for(condition, seconds=90):
 def forget_code():
     """Of the studies and conditions that tests copy about, as a new process would."""
     for name in [*sys.modules]:
-        if name.partition(".")[0] in ("toy_study", "addition", "one_module"):
+        if name.partition(".")[0] in (
+            "toy_study",
+            "addition",
+            "one_module",
+            "helpers",
+            "sums_study",
+        ):
             del sys.modules[name]
-    for cached in (code._source, code._parsed, study.load, study.data_code, study.run_code):
+    for cached in (sources.path_of, sources.source_of, sources.source_at, study.load):
         cached.cache_clear()
+    for cached in (reach.code_of, reach.code_at, provenance.commit):
+        cached.cache_clear()
+    for record in (loaded._by_stage, loaded._at_import, loaded._written, input_file.absent):
+        record.clear()
+    importlib.invalidate_caches()
 
 
 class Lab:
@@ -120,11 +134,12 @@ class Lab:
 
 
 class ToyLab(Lab):
-    """With its own copy of the toy study, which a test may edit."""
+    """With its own copy of a small study, which a test may edit."""
 
-    def __init__(self, folder, monkeypatch):
-        self.source = Path(shutil.copytree(Path(__file__).parent / "toy", folder / "toy"))
-        super().__init__(folder, f"--config-dir={self.source / 'conf'}", "experiment=toy/circle")
+    def __init__(self, folder, monkeypatch, experiment="toy/circle"):
+        name = experiment.partition("/")[0]
+        self.source = Path(shutil.copytree(Path(__file__).parent / name, folder / name))
+        super().__init__(folder, f"--config-dir={self.source / 'conf'}", f"experiment={experiment}")
         self.faults, self.processes = folder / "faults", []
         self.faults.mkdir()
         monkeypatch.setenv("TOY_FAULTS", str(self.faults))
@@ -181,6 +196,41 @@ class ToyLab(Lab):
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
         forget_code()
+
+
+class SumsLab(ToyLab):
+    """`tests/sums`, whose result is the sum of a number in each of these places."""
+
+    STAGES, PLAN = "sums_study/stages.py", "conf/experiment/sums/plan.yaml"
+    NUMBERS = {  # noqa: RUF012
+        "generate": (STAGES, "in_generate = "),
+        "train": (STAGES, "in_train = "),
+        "predict": (STAGES, "in_predict = "),
+        "helper": ("helpers.py", "HELPER = "),
+        "package": ("sums_study/__init__.py", "PACKAGE = "),
+        "importlib": ("sums_study/named.py", "NAMED = "),
+        "read at import": ("sums_study/at_import.txt", ""),
+        "read in train": ("sums_study/in_train.txt", ""),
+        "read in generate": ("fixed.txt", ""),
+        "input": ("input.txt", ""),
+        "default": ("sums_study/settings.py", "by_default: int = "),
+        "yaml": (PLAN, "added: "),
+    }
+    OTHERS = {  # noqa: RUF012
+        "rule": ("sums_study/analysis.py", "in_rule = "),
+        "threshold": (PLAN, "threshold: "),
+        "slack": ("sums_study/settings.py", "slack: float = "),
+        "seed": (PLAN, "data: {seed: "),
+    }
+
+    def __init__(self, folder, monkeypatch):
+        super().__init__(folder, monkeypatch, "sums/plan")
+        monkeypatch.chdir(self.source)
+
+    def set(self, place, number):
+        name, before = (self.NUMBERS | self.OTHERS)[place]
+        (old,) = re.findall(rf"{re.escape(before)}[\d.]+", (self.source / name).read_text())
+        self.edit(name, old, f"{before}{number}")
 
 
 def finish(process):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from common.cli import Request
 from common.experiment.compose import Experiment, compose_experiments
+from common.input_file import inputs_in
 from common.reporting.assemble import assemble
 from common.reporting.document import Report
+from common.reporting.kept import keep_other_export, result_of
 from common.store.archive import pack
 from common.store.data import Dataset
 from common.store.ledger import Ledger
@@ -28,7 +30,7 @@ def main(request: Request) -> None:
 
 def _export(experiment: Experiment) -> Path:
     report = assemble(experiment)  # only what can be reported is exported
-    suffix = "" if report.confirmatory else f"-{experiment.identity}"
+    suffix = "" if report.confirmatory else f"-{report.identity}"
     path = experiment.root / "exports" / f"{experiment.name.replace('/', '-')}{suffix}.zip"
     record = {
         "experiment": experiment.name,
@@ -37,10 +39,16 @@ def _export(experiment: Experiment) -> Path:
         "unseal": experiment.options.unseal,
         "identity": experiment.identity,
         "plan": experiment.plan.model_dump(mode="json"),
-        "commit": commit(),
+        "whole_plan": experiment.whole_plan,
+        "inputs": {i["path"]: i["sha256"] for c in experiment.cells for i in inputs_in(c.config)},
+        "result": (result := result_of(report.summary())),
+        "commit": commit(experiment.home),
     }
-    ledger = Ledger.of(experiment.root, experiment.study.name).folder.glob("*.json")
-    pack(path, experiment.root, [*_files(report), *ledger], record)
+    if report.confirmatory:
+        keep_other_export(path, result)
+    ledger = Ledger.of(experiment.root, experiment.study.name).files()
+    revisions = experiment.cells[0].identities.revisions.folder.glob("*.json")
+    pack(path, experiment.root, [*_files(report), *ledger, *revisions], record)
     return path
 
 

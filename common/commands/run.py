@@ -1,6 +1,5 @@
 """`withheld run`: train what is missing, then report."""
 
-import functools
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -10,17 +9,20 @@ from hydra.core.plugins import Plugins
 from omegaconf import OmegaConf
 
 from common.cli import Request
+from common.code.sources import check_defined
 from common.commands.report import refuse_several_as_json, report_each
 from common.commands.status import failure_lines
 from common.errors import WithheldError
+from common.experiment.changes import staleness
 from common.experiment.compose import Experiment, compose_experiments
-from common.experiment.study import Extra, load, targets_in
+from common.experiment.generate import ensure_data
+from common.experiment.identity import targets_in
+from common.experiment.study import Extra, load
 from common.launch.devices import Capacity
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.stock import StockLauncher
 from common.settings import ADAMW, checked
-from common.store.code import check_defined
-from common.store.data import ensure_dataset
+from common.store.files import check_writable
 
 
 def main(request: Request) -> None:
@@ -35,6 +37,8 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     launcher, threads = _launcher(request), experiments[0].options.launch.cores
     capacity = launcher.capacity(threads)
     missing = missing_cells(experiments)
+    for root in {experiment.root for experiment in experiments}:
+        check_writable(root)
     for target in {target for _, cell in missing for target in targets_in(cell.config)}:
         check_defined(target)
     for experiment, _ in missing:
@@ -89,10 +93,9 @@ def _launcher(request: Request) -> Any:
 def _announce(experiments: Sequence[Experiment], missing: Missing) -> None:
     total = len({cell.run for experiment in experiments for cell in experiment.cells})
     names = ", ".join(dict.fromkeys(experiment.name for experiment in experiments))
-    text = f"{names}: {total} cells, {total - len(missing)} done, {len(missing)} to train."
-    if stale := sum(bool(cell.run.versions()) for _, cell in missing):
-        text += f" The code has changed for {stale}; accept_stale=true would reuse their old runs."
-    print(text, file=sys.stderr)
+    training = sum(not cell.trained() for _, cell in missing)
+    text = f"{names}: {total} cells, {total - len(missing)} done, {training} to train."
+    print(" ".join([text, *staleness([cell for _, cell in missing])]), file=sys.stderr)
 
 
 def _check_optimizers(missing: Missing) -> None:
@@ -117,13 +120,9 @@ def _explain(missing: Missing) -> None:
 def _generate(experiments: Sequence[Experiment]) -> None:
     """Before any job, so that a failed leakage check stops the whole grid."""
     for experiment in experiments:
-        needed = {
-            cell.data_folder: cell.recipe.dataset()
-            for cell in experiment.cells
-            if cell.result() in (None, cell.run)
-        }
-        for folder, settings in needed.items():
-            ensure_dataset(folder, settings.plain(), functools.partial(_data, experiment, settings))
+        needed = [cell for cell in experiment.cells if cell.result() in (None, cell.run)]
+        for cell in {cell.data_folder: cell for cell in needed}.values():
+            ensure_data(cell)
 
 
 def _load_reporting(experiments: Sequence[Experiment]) -> None:
@@ -132,7 +131,3 @@ def _load_reporting(experiments: Sequence[Experiment]) -> None:
         experiment.study.analyse.load()
         experiment.study.report.load()
         _ = experiment.declared
-
-
-def _data(experiment: Experiment, settings: object) -> Any:
-    return experiment.study.generate.load()(settings)

@@ -28,13 +28,13 @@ def main(request: Request) -> None:
 
 
 def _state(cell: Cell) -> State:
-    return State.DONE if cell.accept_stale and cell.result() else cell.run.state()
+    return State.DONE if cell.accept_stale and cell.result() else cell.state()
 
 
 def _entry(cell: Cell) -> dict[str, Any]:
     state, run, data = _state(cell), cell.run, cell.data_folder
     if state is State.STALE or (state is State.DONE and cell.accept_stale and not run.done):
-        run = run.versions()[0]
+        run = (cell.versions() or run.versions())[0]
         if record := read_note(run.folder / "manifest.json"):
             data = cell.root / record["data"]["folder"]
     entry: dict[str, Any] = {

@@ -1,24 +1,45 @@
 """A cell: one point of a grid, and where its run and its data lie."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from common.experiment.study import Study, data_code, run_code, targets_in
+from common.code.loaded import loaded_by
+from common.code.sources import module_of, path_of
+from common.experiment.identity import Identities, Version, class_name, targets_in
+from common.experiment.study import Study, load
+from common.input_file import by_content, inputs_in
 from common.settings import Recipe
 from common.store.files import digest
-from common.store.runs import Run
+from common.store.runs import Run, State
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    root: Path
-    study: Study
+    identities: Identities
     axes: Mapping[str, Any]
     recipe: Recipe
     accept_stale: bool = False
+
+    @classmethod
+    def stored(cls, identities: Identities, record: Mapping[str, Any], **fields: Any) -> "Cell":
+        """From a record that holds its `description()`."""
+        recipe = load(record["class"]).model_validate(record["config"])
+        return cls(identities, record.get("axes", {}), recipe, **fields)
+
+    def description(self) -> dict[str, Any]:
+        return {"class": class_name(type(self.recipe)), "config": self.config}
+
+    @property
+    def root(self) -> Path:
+        return self.identities.root
+
+    @property
+    def study(self) -> Study:
+        return self.identities.study
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -27,22 +48,42 @@ class Cell:
     @cached_property
     def name(self) -> str:
         """Known before anything runs. The recipe holds the data's recipe and the parent's."""
-        return f"{self.recipe.condition}-seed{self.recipe.seed}-{digest(self.config)[:12]}"
+        prefix = f"{self.recipe.condition}-seed{self.recipe.seed}-"
+        name = prefix + digest(self.config)[:12]
+        # Format 1 hashed the path of an input too.
+        if not self.recipe.has_inputs() or (self.identities.runs / name).exists():
+            return name
+        return prefix + digest(by_content(self.config))[:12]
 
     @property
     def label(self) -> str:
         return " ".join(f"{key}={value}" for key, value in self.axes.items())
 
     @cached_property
+    def data_version(self) -> Version:
+        return self.identities.data(type(self.recipe.dataset()))
+
+    @cached_property
+    def weights_version(self) -> Version:
+        parent = self.parent.serving if self.parent else None
+        targets = tuple(targets_in(self.config))
+        return self.identities.weights(type(self.recipe), self.data_version, targets, parent)
+
+    @cached_property
     def run(self) -> Run:
         """The run under the present code, finished or not."""
-        code = run_code(self.study, tuple(targets_in(self.config)))
-        return Run(self.root.joinpath("runs", self.study.name, self.name, code))
+        code = f"{self.weights_version.revision}_{self.identities.predictions().revision}"
+        return Run(self.identities.runs.joinpath(self.name, code))
+
+    @cached_property
+    def serving(self) -> Run:
+        """The run that its children start from, or will."""
+        return self.result() or self.run
 
     @cached_property
     def data_folder(self) -> Path:
-        recipe = digest(self.recipe.dataset().plain())[:12]
-        return self.root.joinpath("data", self.study.name, f"{recipe}-{data_code(self.study)}")
+        recipe = digest(by_content(self.recipe.dataset().plain()))[:12]
+        return self.root.joinpath("data", self.study.name, f"{recipe}-{self.data_version.revision}")
 
     @cached_property
     def parent(self) -> "Cell | None":
@@ -50,7 +91,9 @@ class Cell:
         if recipe is None:
             return None
         axes = {"condition": recipe.condition, "seed": recipe.seed}
-        return Cell(self.root, self.study, axes, recipe, self.accept_stale)
+        cell = Cell(self.identities, axes, recipe, self.accept_stale)
+        parent: Cell = self.identities.cells.setdefault(cell.name, cell)
+        return parent
 
     @property
     def phase(self) -> int:
@@ -60,10 +103,39 @@ class Cell:
         """What `clean` must know of a run before it has a manifest."""
         parent = self.parent and self.parent.result()
         folder = parent and {"folder": str(parent.folder.relative_to(self.root))}
-        return {"stages": self.study.stages, "parent": folder}
+        return {"stages": self.study.stages, "parent": folder, **self.description()}
+
+    def versions(self) -> list[Run]:
+        """Its finished runs under any code, newest first. Other stages make other runs."""
+        stages = self.study.stages
+        return [run for run in self.run.versions() if (run.stages or stages)[1:] == stages[1:]]
 
     def result(self) -> Run | None:
         """The finished run that serves this cell, if there is one."""
         if self.run.done:
             return self.run
-        return next(iter(self.run.versions()), None) if self.accept_stale else None
+        return next(iter(self.versions()), None) if self.accept_stale else None
+
+    def trained(self) -> Run | None:
+        """A finished run with the weights that this cell needs, whatever its predictions."""
+        same = (run for run in self.run.versions() if run.weights_code == self.run.weights_code)
+        return next(same, None)
+
+    def state(self) -> State:
+        state = self.run.state()
+        if state is State.STALE and not (self.versions() or self.trained()):
+            return State.PENDING
+        return state
+
+    def note_loads(self, stage: str, version: Version) -> None:
+        """Record what the stage of this name has loaded, beside the hash of its code."""
+        loads = loaded_by(stage, version.code, self._named_files)
+        self.identities.revisions.note(version.revision, version.code.files, loads, version.parent)
+
+    @cached_property
+    def _named_files(self) -> list[str]:
+        """Those that count already, through its name or its code."""
+        inputs = [os.path.expanduser(each["path"]) for each in inputs_in(self.config)]
+        targets = (*targets_in(self.config), *self.study.stages)
+        modules = [path_of(module_of(target)) for target in targets]
+        return [os.path.realpath(path) for path in (*inputs, *modules) if path]

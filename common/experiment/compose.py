@@ -12,17 +12,38 @@ from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
+from pydantic import StrictBool
 
 from common.errors import UsageError
 from common.experiment.cell import Cell
 from common.experiment.composer import Composer
-from common.experiment.grid import MAX_SETTINGS, Axis, axis, declared_grids, points, refuse_beyond
+from common.experiment.grid import (
+    MAX_SETTINGS,
+    Axis,
+    axis,
+    declared_grids,
+    in_effect,
+    points,
+    quoted,
+    refuse_beyond,
+    refuse_overruled,
+)
+from common.experiment.identity import Identities
 from common.experiment.options import Options
 from common.experiment.study import Study
-from common.settings import AnalysisPlan, checked
+from common.input_file import by_content
+from common.settings import AnalysisPlan, Settings, checked
 from common.store.files import digest
+from common.store.provenance import is_committed
 
-OUTSIDE_RECIPE = {*Options.model_fields, "description", "study", "condition_of", "grid", "plan"}
+OUTSIDE_RECIPE = {
+    *Options.model_fields,
+    *("description", "study", "condition_of", "grid", "plan", "exploratory"),
+}
+
+
+class _Declaration(Settings):
+    exploratory: StrictBool
 
 
 @dataclass(frozen=True)
@@ -34,23 +55,64 @@ class Experiment:
     cells: Sequence[Cell]  # parents before their children
     overrides: tuple[str, ...]  # as typed, but for `experiment` and the options
     compose: Composer
+    exploratory: bool  # by its own declaration
+    choices: frozenset[str]  # the config files that its cells were composed from, without `.yaml`
 
     @property
     def root(self) -> Path:
         return Path(self.options.root)
 
+    @property
+    def home(self) -> Path:
+        """The folder that the study's code is imported from."""
+        return self.cells[0].identities.home
+
+    @cached_property
+    def whole_plan(self) -> dict[str, Any]:
+        """Equal for equal runs under an equal analysis plan, however they were asked for."""
+        study = self.study
+        stages = (study.generate, study.train, study.predict, study.analyse)
+        return {
+            "runs": sorted(cell.name for cell in self.cells),
+            "stages": [stage.target for stage in stages],
+            "claims": sorted(study.claims),
+            "one_try": study.one_try,
+            "exploratory": self.exploratory,
+            "thresholds": by_content(self.plan.model_dump(mode="json")),
+        }
+
     @cached_property
     def identity(self) -> str:
-        """Equal for equal runs under an equal analysis plan, however they were asked for."""
-        names = sorted(cell.name for cell in self.cells)
-        return digest([names, self.plan.plain(), self.study.analyse.target])[:12]
+        return digest(self.whole_plan)[:12]
+
+    def is_plan_of(self, record: Mapping[str, Any]) -> bool:
+        """Whether an opening or an archive is of this plan.
+
+        A threshold that its class has gained since does not count while it is at its default.
+        """
+        set_apart = by_content(self.plan.plain())
+        if "whole_plan" not in record:  # format 1 hashed no more than this
+            return record["plan"] == self._format_1_identity
+        then, now = (
+            {**plan, "thresholds": None} for plan in (record["whole_plan"], self.whole_plan)
+        )
+        thresholds = record["whole_plan"]["thresholds"], self.whole_plan["thresholds"]
+        return then == now and _same_thresholds(*thresholds, set_apart)
+
+    @cached_property
+    def _format_1_identity(self) -> str:
+        return digest([self.whole_plan["runs"], self.plan.plain(), self.study.analyse.target])[:12]
+
+    def is_committed(self) -> bool:
+        return is_committed(self.compose.files(self.choices))
 
     @cached_property
     def declared(self) -> "Experiment":
         """The experiment as its file declares it."""
         if not self.overrides:
             return self
-        return compose_experiments(self.compose, [f"experiment={self.name}"])[0]
+        line = [f"experiment={self.name}", f"root={quoted(str(self.root))}"]
+        return compose_experiments(self.compose, line)[0]
 
     @property
     def follows_plan(self) -> bool:
@@ -58,33 +120,46 @@ class Experiment:
         return same_stages and self.identity == self.declared.identity
 
     @property
-    def data_seeds(self) -> set[int]:
-        """Of the cells that were asked for. A parent is the same under development data."""
-        parents = {cell.parent.name for cell in self.cells if cell.parent}
-        return {cell.recipe.data.seed for cell in self.cells if cell.name not in parents}
+    def confirms(self) -> bool:
+        """Whether its report can be confirmatory."""
+        return self.follows_plan and not self.exploratory
 
-    def plans_with_data(self, seeds: Collection[int]) -> Iterator["Experiment"]:
-        """This plan, then the others in its folder, as far as they declare one of these seeds."""
-        folder = self.name.rpartition("/")[0]
-        if not self.declared.data_seeds.isdisjoint(seeds):
-            yield self.declared
-        for name in self.compose.experiments():
-            if name != self.name and name.rpartition("/")[0] == folder:
-                choice = f"experiment={name}"
-                if OmegaConf.select(self.compose((choice,)), "data.seed") in seeds:
-                    yield compose_experiments(self.compose, [choice])[0]
+    @property
+    def asked_cells(self) -> list[Cell]:
+        """Without their parents, which are the same under development data."""
+        parents = {cell.parent.name for cell in self.cells if cell.parent}
+        return [cell for cell in self.cells if cell.name not in parents]
+
+    @property
+    def data_seeds(self) -> set[int]:
+        return {cell.recipe.data.seed for cell in self.asked_cells}
+
+
+def _same_thresholds(then: Any, now: Any, set_apart: Any) -> bool:
+    """`set_apart` is the part of `now` that differs from its defaults."""
+    if not (isinstance(then, dict) and isinstance(now, dict)):
+        return bool(then == now)
+    set_apart = set_apart if isinstance(set_apart, dict) else {}
+    return then.keys() <= now.keys() and all(
+        _same_thresholds(then[key], value, set_apart.get(key))
+        if key in then
+        else key not in set_apart
+        for key, value in now.items()
+    )
 
 
 def compose_experiments(compose: Composer, arguments: Sequence[str]) -> list[Experiment]:
     """One experiment, or one for each value where a key that is no axis of its grid is swept."""
-    named = {each.key: each for each in map(axis, arguments)}
-    if "experiment" not in named:
+    typed = in_effect(arguments)
+    choices = [each for each in typed if each.key == "experiment"]
+    if not choices:
         raise UsageError("Name an experiment, as in experiment=<name>; `withheld list` shows them.")
     experiments = []
-    for choice in named.pop("experiment").overrides():
-        axes = {key for grid in _grids(compose((choice,))) for key in grid}
-        on_grid = {key: each for key, each in named.items() if key in axes}
-        others = [each for key, each in named.items() if key not in axes]
+    for choice in choices[0].overrides():
+        axes = {key for grid in grids_of(compose((choice,))) for key in grid}
+        on_grid = {each.key: each for each in typed if each.key in axes}
+        others = [each for each in typed if each.key not in (*axes, "experiment")]
+        refuse_overruled(typed, axes)
         refuse_beyond(MAX_SETTINGS, "settings", [others])
         for fixed in itertools.product(*(each.overrides() for each in others)):
             experiments.append(_experiment(compose, (choice, *fixed), on_grid))
@@ -117,7 +192,7 @@ def _study_and_options(config: DictConfig) -> tuple[Study, Options]:
     return checked(Study, values.pop("study", {}), "study"), checked(Options, values)
 
 
-def _grids(config: DictConfig) -> list[dict[str, Axis]]:
+def grids_of(config: DictConfig) -> list[dict[str, Axis]]:
     return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
 
@@ -126,8 +201,13 @@ def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, A
     values = _plain(config)
     study, options = _study_and_options(config)
     cells: dict[str, Cell] = {}
-    for setting, seeds in points(_grids(config), named):
-        for cell in _cells(compose((*fixed, *setting.values())), [*setting], seeds, study, options):
+    identities, choices = Identities(Path(options.root), study), set[str]()
+    for setting, seeds in points(grids_of(config), named):
+        point = compose((*fixed, *setting.values()))
+        choices |= {
+            f"{group}/{name}" for group, name in point.hydra.runtime.choices.items() if name
+        }
+        for cell in _cells(point, [*setting], seeds, identities, options):
             for member in _lineage(cell):
                 cells.setdefault(member.name, member)
     typed = [f"{each.prefix}={','.join(each.values)}" for each in named.values()]
@@ -142,22 +222,28 @@ def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, A
         cells=sorted(_told_apart(cells.values()), key=lambda cell: cell.phase),
         overrides=tuple(typed),
         compose=compose,
+        exploratory=checked(_Declaration, {"exploratory": values["exploratory"]}).exploratory,
+        choices=frozenset(choices),
     )
 
 
 def _cells(
-    config: DictConfig, keys: Sequence[str], seeds: Sequence[str], study: Study, options: Options
+    config: DictConfig,
+    keys: Sequence[str],
+    seeds: Sequence[str],
+    identities: Identities,
+    options: Options,
 ) -> Iterator[Cell]:
-    choices, values = config.hydra.runtime.choices, _plain(config)
+    choices, values, study = config.hydra.runtime.choices, _plain(config), identities.study
     if values["condition_of"] != study.name:
         raise UsageError(f"The condition '{choices.condition}' is not of the study {study.name}.")
     axes = {key: choices.get(key) or _select(values, key) for key in keys}
     recipe = {key: value for key, value in values.items() if key not in OUTSIDE_RECIPE}
-    root, kind = Path(options.root), study.recipe.load()
+    kind = study.recipe.load()
     for text in seeds:
         seed = int(text) if text.removeprefix("-").isdecimal() else text
         full = checked(kind, {**recipe, "condition": choices.condition, "seed": seed})
-        yield Cell(root, study, {**axes, "seed": seed}, full, options.accept_stale)
+        yield Cell(identities, {**axes, "seed": seed}, full, options.accept_stale)
 
 
 def _told_apart(cells: Collection[Cell]) -> Iterator[Cell]:

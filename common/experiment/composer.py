@@ -1,19 +1,22 @@
 """Hydra's view of the config folders, those of `--config-dir` included."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 
 class Composer:
     def __init__(self, loader: ConfigLoader, config_name: str) -> None:
         self._loader, self._config_name = loader, config_name
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._read: dict[str, Any] = {}
 
     def __call__(self, overrides: tuple[str, ...]) -> DictConfig:
         if overrides not in self._composed:
@@ -23,15 +26,47 @@ class Composer:
 
     def experiments(self) -> dict[str, str]:
         """The description of each experiment, by name."""
-        found: dict[str, str] = {}
-        for source in self._loader.get_sources():
-            if source.available() and source.is_group("experiment"):
-                for path in _files(source, "experiment"):
-                    config: Any = source.load_config(path).config
-                    found.setdefault(
-                        path.removeprefix("experiment/"), config.get("description", "")
-                    )
-        return dict(sorted(found.items()))
+        sources = (s for s in self._loader.get_sources() if s.available())
+        paths = {p for s in sources if s.is_group("experiment") for p in _files(s, "experiment")}
+        return {
+            path.removeprefix("experiment/"): self._file(path).get("description", "")
+            for path in sorted(paths)
+        }
+
+    def study_of(self, path: str, depth: int = 8) -> str | None:
+        """The study that a config file names or includes, if that shows without composing."""
+        values = self._file(path)
+        if isinstance(study := values.get("study"), dict) and "name" in study:
+            return None if "$" in str(study["name"]) else str(study["name"])
+        included = [each for each in values.get("defaults", ()) if each != "_self_"]
+        files = [each for each in included if isinstance(each, str)]
+        if not depth or not all(each.startswith("/") for each in files):
+            return None
+        names = {self.study_of(each[1:], depth - 1) for each in files}
+        return names.pop() if len(names) == 1 else None
+
+    def files(self, paths: Iterable[str]) -> set[Path]:
+        """Where these configs lie, and those that they include by name."""
+        found, queue = set(), [path for path in paths if not path.startswith("hydra/")]
+        while queue:
+            path = queue.pop().removesuffix(".yaml")
+            source = self._source(path)
+            if source and (file := Path(source.path, f"{path}.yaml")) not in found:
+                found.add(file)
+                names = [e for e in self._file(path).get("defaults", ()) if isinstance(e, str)]
+                queue += [posixpath.join("/", path, "..", name) for name in names]
+                queue = [posixpath.normpath(each).lstrip("/") for each in queue]
+        return {file for file in found if file.exists()}
+
+    def _source(self, path: str) -> ConfigSource | None:
+        sources = self._loader.get_sources()
+        return next((s for s in sources if s.available() and s.is_config(path)), None)
+
+    def _file(self, path: str) -> dict[str, Any]:
+        if path not in self._read:
+            source = self._source(path)
+            self._read[path] = source and OmegaConf.to_container(source.load_config(path).config)
+        return self._read[path] or {}
 
 
 def _files(source: ConfigSource, group: str) -> Iterator[str]:

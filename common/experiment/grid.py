@@ -3,8 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -37,6 +37,33 @@ def axis(argument: str) -> Axis:
     return Axis(key, override.get_key_element(), _values(override))
 
 
+def in_effect(arguments: Sequence[str]) -> list[Axis]:
+    """In order. As in Hydra, a later value replaces an earlier one, but a dict is merged."""
+    typed: list[Axis] = []
+    for each in map(axis, arguments):
+        if not any(value.startswith("{") for value in each.values):
+            earlier = [own for own in typed if own.key == each.key]
+            typed = [own for own in typed if own not in earlier]
+            each = replace(each, prefix=max((own.prefix for own in (each, *earlier)), key=len))
+        typed.append(each)
+    return typed
+
+
+def refuse_overruled(typed: Sequence[Axis], axes: Collection[str]) -> None:
+    """The grid's axes are applied last, and would silently undo such an override."""
+    parser = OverridesParser.create()
+    for each in typed:
+        if each.key in axes and sum(own.key == each.key for own in typed) > 1:
+            raise UsageError(f"'{each.key}' is an axis of the grid. Give all its values at once.")
+        for key in (key for key in axes if key.startswith(f"{each.key}.")):
+            for override in parser.parse_overrides(each.overrides()):
+                value: Any = override.value()
+                for part in key.removeprefix(f"{each.key}.").split("."):
+                    value = value.get(part, ...) if isinstance(value, dict) else ...
+                if value is not ...:
+                    raise UsageError(f"'{key}' is an axis of the grid. Set it as {key}=<values>.")
+
+
 def quoted(text: str) -> str:
     """As the value of an override, whatever characters it holds."""
     return QuotedString(text, Quote.single).with_quotes()
@@ -44,10 +71,14 @@ def quoted(text: str) -> str:
 
 def _values(override: Override) -> tuple[str, ...]:
     key = override.key_or_group
+    too_many = f"'{key}' has more than {MAX_CELLS:,} values, the limit for a grid."
     if not override.is_sweep_override():
         return (override.get_value_element_as_str(),)
     if not override.is_discrete_sweep() or override.value_type.name == "GLOB_CHOICE_SWEEP":  # type: ignore[union-attr]
         raise UsageError(f"'{key}' needs its values listed, as in {key}=a,b or {key}=range(5).")
+    sweep: Any = override.value() if override.is_range_sweep() else None
+    if sweep and sweep.step and (sweep.stop - sweep.start) / sweep.step > MAX_CELLS:
+        raise UsageError(too_many)  # before a shuffle would list them all
     try:
         values = list(itertools.islice(override.sweep_string_iterator(), MAX_CELLS + 1))
     except ValueError as error:
@@ -55,7 +86,7 @@ def _values(override: Override) -> tuple[str, ...]:
     if not values:
         raise UsageError(f"'{key}' is given no values.")
     if len(values) > MAX_CELLS:
-        raise UsageError(f"'{key}' has more than {MAX_CELLS:,} values, the limit for a grid.")
+        raise UsageError(too_many)
     return tuple(dict.fromkeys(map(str, values)))
 
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from common import input_file
 from common.errors import UsageError
 from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.composer import Composer
 from common.experiment.grid import axis, quoted
 from common.experiment.options import Options
 from common.store.archive import unpack
+from common.store.files import check_writable
 
 # Plain values of scientific keys. These can name no code, no file and no interpolation.
 _HARMLESS = re.compile(r"\+{0,2}[a-z][\w.]*=[\w.,:+\-\[\]{} ]*")
@@ -22,6 +24,7 @@ def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: P
     """Where no experiment is typed, it and its overrides come from the archive."""
     if not archive.is_file():
         raise UsageError(f"There is no archive {archive}.")
+    check_writable(root)
     store, record = unpack(archive, root)
     line = [f"experiment={record['experiment']}", *map(str, record["overrides"])]
     typed = [text for text in arguments if axis(text).key != "root"]
@@ -29,8 +32,9 @@ def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: P
         _check_harmless(record, compose, line)
         typed = [*line, *typed]
     switches = [f"{key}={record[key] is True}" for key in ("accept_stale", "unseal")]
+    input_file.absent.update(record.get("inputs", {}))
     found = compose_experiments(compose, [*switches, *typed, f"root={quoted(str(store))}"])
-    if [each.identity for each in found] != [record["identity"]]:
+    if len(found) > 1 or not found[0].is_plan_of(record | {"plan": record["identity"]}):
         raise UsageError(
             f"{archive} holds other runs or another plan than that. It was exported at commit "
             f"{record['commit']} with: {shlex.join(line)}"

@@ -3,17 +3,18 @@
 import functools
 import importlib.util
 import pkgutil
-from collections.abc import Iterator
+import sys
 from typing import Any
 
 from pydantic import StrictBool
 
+from common.code.loaded import importing
+from common.code.sources import check_defined
 from common.errors import UsageError
 from common.settings import Name, Settings, Targeted
-from common.store.code import check_defined, closure, code_hash, module_of
 
-# These run every study.
-ENGINE = ("common.training.alone", "common.training.packed", "common.launch.process")
+# What a package has set as it was imported, by its name. Each of its jobs sets that again.
+MATMUL_PRECISIONS: dict[str, str] = {}
 
 
 class Target(Targeted):
@@ -48,6 +49,8 @@ class Study(Settings):
     figures: tuple[str, ...]  # those of its report that the dashboard shows
     extra: Extra | None = None
     one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
+    # Each data.seed draws other test examples, so the seal need not generate and compare them.
+    labels_follow_seed: StrictBool = False
 
     @property
     def stages(self) -> list[str]:
@@ -62,29 +65,14 @@ class Study(Settings):
 @functools.cache
 def load(target: str) -> Any:
     check_defined(target)
-    return pkgutil.resolve_name(target)
+    before = _matmul_precision()
+    with importing():
+        found = pkgutil.resolve_name(target)
+    if _matmul_precision() != before:
+        MATMUL_PRECISIONS[target.partition(".")[0]] = _matmul_precision()
+    return found
 
 
-def targets_in(config: Any) -> Iterator[str]:
-    """Each `_target_` in a recipe, such as a condition's model class."""
-    if isinstance(config, dict):
-        for key, value in config.items():
-            yield from [value] if key == "_target_" else targets_in(value)
-
-
-@functools.cache
-def data_code(study: Study) -> str:
-    return code_hash(closure([module_of(study.generate.target)]))
-
-
-@functools.cache
-def run_code(study: Study, targets: tuple[str, ...]) -> str:
-    """The hash of the code that generates, trains and predicts.
-
-    Code that only this recipe names gets a second hash after a dash, so that a condition in a new
-    file makes no other condition stale.
-    """
-    shared = closure([*ENGINE, *map(module_of, study.stages)])
-    modules = [module_of(target) for target in targets if not target.startswith("torch.")]
-    own = closure(modules, also_within=shared) - shared
-    return code_hash(shared) + (f"-{code_hash(own)}" if own else "")
+def _matmul_precision() -> str:
+    torch = sys.modules.get("torch")
+    return torch.get_float32_matmul_precision() if torch else "highest"

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from common.experiment.cell import Cell
+from common.experiment.identity import Identities
 from common.experiment.options import Options
-from common.experiment.study import Study, load
+from common.experiment.study import Study
 from common.store.files import digest, read_record, write_record
 from common.store.runs import Run
 
@@ -39,13 +40,7 @@ class Job:
 
 
 def _entry(cell: Cell) -> dict[str, Any]:
-    kind = type(cell.recipe)
-    return {
-        "axes": cell.axes,
-        "class": f"{kind.__module__}.{kind.__qualname__}",
-        "recipe": cell.config,
-        "run": str(cell.run.folder),
-    }
+    return {"axes": cell.axes, **cell.description(), "run": str(cell.run.folder)}
 
 
 def launched_runs(path: Path) -> list[Run]:
@@ -56,15 +51,9 @@ def launched_runs(path: Path) -> list[Run]:
 def read_job(path: Path) -> Job:
     record = read_record(path)
     options = Options.model_validate(record["options"])
-    study = Study.model_validate(record["study"])
+    identities = Identities(Path(options.root), Study.model_validate(record["study"]))
     cells = [
-        Cell(
-            Path(options.root),
-            study,
-            entry["axes"],
-            load(entry["class"]).model_validate(entry["recipe"]),
-            options.accept_stale,
-        )
+        Cell.stored(identities, entry, accept_stale=options.accept_stale)
         for entry in record["cells"]
     ]
     return Job(record["experiment"], options, cells, record["compiled"])

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 from common.experiment.cell import Cell
 from common.experiment.options import Launch
@@ -10,10 +11,12 @@ from common.launch.devices import Capacity
 from common.settings import PER_MEMBER
 from common.store.files import digest
 
+T = TypeVar("T")
+
 
 def shape_of(cell: Cell) -> str:
     shared = {key: value for key, value in cell.config["trainer"].items() if key not in PER_MEMBER}
-    return digest([cell.recipe.shape(), shared, cell.run.code])
+    return digest([cell.recipe.shape(), shared, cell.weights_version.code.hash])
 
 
 def worth_compiling(grid: Sequence[Cell], launch: Launch, capacity: Capacity) -> set[str]:
@@ -31,25 +34,37 @@ def worth_compiling(grid: Sequence[Cell], launch: Launch, capacity: Capacity) ->
     }
 
 
-def form_packs(cells: Sequence[Cell], launch: Launch, capacity: Capacity) -> list[list[Cell]]:
+def earlier_packs(cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:
+    """The pack that each cell has started in, by its name. One member's note is enough to tell."""
+    notes = {cell.name: tuple(cell.run.note("attempt").get("pack", ())) for cell in cells}
+    named = {name: pack for pack in notes.values() for name in pack}
+    return named | {name: pack for name, pack in notes.items() if pack}
+
+
+def form_packs(
+    grid: Sequence[Cell], left: Sequence[Cell], launch: Launch, capacity: Capacity
+) -> list[list[Cell]]:
     """Cells of one shape, in packs of near-equal size and few enough to leave no slot empty.
 
-    Cells that were interrupted together stay together, since that makes the resume exact.
+    Rounding follows the pack. So the whole `grid` is divided, however few cells are `left`, and
+    cells that were interrupted together stay together.
     """
-    groups: dict[tuple[str, tuple[str, ...]], list[Cell]] = defaultdict(list)
-    for cell in cells:
-        groups[shape_of(cell), tuple(cell.run.note("attempt").get("pack", ()))].append(cell)
+    largest = launch.largest_pack.cuda if capacity.cuda else launch.largest_pack.cpu
+    size = min(largest, math.ceil(len(grid) / capacity.slots))
+    size = size if launch.pack_size == "auto" else launch.pack_size
+    earlier, packs = earlier_packs(left), defaultdict(list)
+    shapes = defaultdict(list)
+    for cell in grid:
+        shapes[shape_of(cell)].append(cell.name)
+    planned = {n: tuple(p) for names in shapes.values() for p in _divided(names, size) for n in p}
+    for cell in left:
+        packs[shape_of(cell), earlier.get(cell.name, planned[cell.name])].append(cell)
+    if launch.pack_size == "auto":
+        return [*packs.values()]
+    return [part for pack in packs.values() for part in _divided(pack, size)]
 
-    packs = []
-    for (_, earlier_pack), group in groups.items():
-        if launch.pack_size != "auto":
-            size = launch.pack_size
-        elif earlier_pack:
-            size = len(earlier_pack)
-        else:
-            largest = launch.largest_pack.cuda if capacity.cuda else launch.largest_pack.cpu
-            size = min(largest, math.ceil(len(cells) / capacity.slots))
-        count = math.ceil(len(group) / size)
-        bounds = [math.ceil(len(group) * i / count) for i in range(count + 1)]
-        packs += [group[bounds[i] : bounds[i + 1]] for i in range(count)]
-    return packs
+
+def _divided(items: list[T], size: int) -> list[list[T]]:
+    count = math.ceil(len(items) / size)
+    bounds = [math.ceil(len(items) * i / count) for i in range(count + 1)]
+    return [items[bounds[i] : bounds[i + 1]] for i in range(count)]

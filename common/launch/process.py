@@ -8,9 +8,9 @@ import torch.utils.deterministic
 from common.training.memory import keep_freed_memory
 
 
-def reset(threads: int, device: torch.device) -> None:
+def reset(threads: int, device: torch.device, matmul_precision: str = "highest") -> None:
     torch.set_num_threads(threads)
-    torch.set_float32_matmul_precision("highest")
+    torch.set_float32_matmul_precision(matmul_precision)
     torch.set_grad_enabled(True)
     # Late in training, tiny gradients become denormal numbers, which slow a CPU many times over.
     torch.set_flush_denormal(True)

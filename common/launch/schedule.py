@@ -101,6 +101,8 @@ def _jobs(missing: Missing, capacity: Capacity) -> list[Job]:
         name, options = experiments[0].name, experiments[0].options
         grid = [cell for experiment in experiments for cell in experiment.cells]
         shapes = worth_compiling(grid, options.launch, capacity)
-        for pack in form_packs([cell for _, cell in pairs], options.launch, capacity):
+        left = [cell for _, cell in pairs]
+        phase = [*{cell.name: cell for cell in grid if cell.phase == left[0].phase}.values()]
+        for pack in form_packs(phase, left, options.launch, capacity):
             jobs.append(Job(name, options, pack, compiled=shape_of(pack[0]) in shapes))
     return jobs

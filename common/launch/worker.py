@@ -1,6 +1,8 @@
 """Running one job: claim its cells, train them alone or as a pack, and store each."""
 
+import functools
 import gc
+import shutil
 import time
 import traceback
 from collections import defaultdict
@@ -14,12 +16,14 @@ from torch._dynamo.exc import TorchDynamoException
 
 from common.errors import describe, is_disk_full
 from common.experiment.cell import Cell
-from common.experiment.study import load, targets_in
+from common.experiment.identity import targets_in
+from common.experiment.study import MATMUL_PRECISIONS, load
 from common.launch import process
-from common.launch.attempt import Attempt
 from common.launch.job import Failures, Job, launched_runs, read_job
-from common.store.files import digest
-from common.store.provenance import commit, versions
+from common.launch.packs import earlier_packs
+from common.launch.record import Attempt, MustRetrain
+from common.store.files import digest, write_with
+from common.store.provenance import commit, own_commit, versions
 from common.store.runs import Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
@@ -27,9 +31,10 @@ from common.training.alone import train_alone
 from common.training.eligibility import UNTRAINED, obstacle, structure
 from common.training.packed import train_pack
 from common.training.resume import CannotResume
-from common.training.step import NotPackable
+from common.training.step import NotPackable, without_trainer
 
 PROGRESS_SECONDS = 3
+UNTOLD = "it has no others to be packed with"  # a reason that no user asks for
 CODE_CHANGED = (
     "The code changed after this cell was launched, so it was not run. "
     "Launch again to train it with the new code."
@@ -41,10 +46,11 @@ def run_job(path: Path, device_name: str) -> Failures:
     device = torch.device(device_name if device_name.startswith("cuda") else "cpu")
     runs = launched_runs(path)
     try:
-        job = read_job(path)
+        job = _after_parents(path)
         present = [cell.run for cell in job.cells]
         _load_code(job)
-        process.reset(job.options.launch.cores, device)
+        precision = MATMUL_PRECISIONS.get(job.cells[0].study.train.target.partition(".")[0])
+        process.reset(job.options.launch.cores, device, precision or "highest")
     except Exception as error:
         return _refuse(runs, describe(error), traceback.format_exc())
     if present != runs:
@@ -61,12 +67,24 @@ def run_job(path: Path, device_name: str) -> Failures:
         return worker.failures
 
 
+def _after_parents(path: Path) -> Job:
+    """Another launcher may be training them, and a cell's identity holds its finished parent's."""
+    job = read_job(path)
+    awaited = {cell.parent.serving for cell in job.cells if cell.parent}
+    awaited = {run for run in awaited if not run.done}
+    for run in awaited:
+        with run.claim(wait=-1):
+            pass
+    return read_job(path) if awaited else job
+
+
 def _load_code(job: Job) -> None:
     """Now, beside its hash: by the end of training the checkout may hold other code."""
     study = job.cells[0].study
     for target in (study.train.target, study.predict.target, *targets_in(job.cells[0].config)):
         load(target)
-    commit()
+    commit(job.cells[0].identities.home)
+    own_commit()
     versions()
 
 
@@ -78,12 +96,40 @@ class _Worker:
     def __init__(self, device: torch.device, tracker: Tracker) -> None:
         self.device, self.tracker = device, tracker
         self.failures: Failures = {}
-        self.can_compile = True
+        self.not_compiled: str | None = None  # why, once compiling has failed
 
     def run(self, job: Job) -> None:
         """Cells that have trained together before go on together, since that is exact."""
-        for cells in _grouped(job.cells, lambda c: tuple(c.run.note("attempt").get("pack", ()))):
+        left = [cell for cell in job.cells if not self._predicted_again(job, cell)]
+        for cell in left:
+            _take_over_checkpoints(cell)
+        packs = earlier_packs(left)
+        for cells in _grouped(left, lambda cell: packs.get(cell.name)):
             self.isolate(replace(job, cells=cells))
+
+    def _predicted_again(self, job: Job, cell: Cell) -> bool:
+        """Whether stored weights have settled the cell, so that it need not train."""
+        earlier = cell.trained()
+        if earlier is None or checkpoints.steps_in(cell.run.work) != {0}:
+            return False
+        try:
+            note = {"token": earlier.manifest["token"], "not_packed": None, **cell.origin()}
+            cell.run.write_note("attempt", note)
+            cell.run.forgive()
+            with Attempt(cell, self.device, 0, self.tracker, self.failures) as attempt:
+                attempt.predict_again(attempt.member(), earlier)
+        except MustRetrain as reason:
+            cell.run.log(f"training again, since {reason}")
+            cell.run.forget_attempt()
+            return False
+        except Exception as error:
+            self._fail([cell], error)
+        return True
+
+    def _fail(self, cells: Sequence[Cell], error: Exception) -> None:
+        for cell in cells:
+            cell.run.fail(describe(error), traceback.format_exc())
+            self.failures[cell.name] = describe(error)
 
     def isolate(self, job: Job) -> None:
         """A pack that raises, for want of memory or one member's fault, is split and retried."""
@@ -101,7 +147,7 @@ class _Worker:
         try:
             return self._train(job, start)
         except NotPackable as reason:
-            return _taken_apart(job, str(reason))
+            return _taken_apart(replace(job, cells=self._left(job)), str(reason))
         except CannotResume as reason:
             job.cells[0].run.log(f"starting afresh, since it cannot resume exactly: {reason}")
             _start_afresh(job.cells[0])
@@ -109,27 +155,26 @@ class _Worker:
         except Exception as error:
             if not process.is_usable(self.device):
                 raise  # the process is lost, and its launcher starts another
-            if isinstance(error, TorchDynamoException) and job.compiled and self.can_compile:
+            if isinstance(error, TorchDynamoException) and job.compiled and not self.not_compiled:
                 return self._uncompiled(job, error)  # no C++ compiler, no Triton, too old a GPU
-            left = [c for c in job.cells if not c.run.done and c.name not in self.failures]
+            left = self._left(job)
             if is_disk_full(error) or len(job.cells) == 1:
-                for cell in left:
-                    cell.run.fail(describe(error), traceback.format_exc())
-                    self.failures[cell.name] = describe(error)
+                self._fail(left, error)
                 return []
             for cell in left:
                 cell.run.log(f"its pack of {len(job.cells)} is split after: {describe(error)}")
             return replace(job, cells=left).halves()
 
+    def _left(self, job: Job) -> list[Cell]:
+        return [cell for cell in job.cells if not cell.run.done and cell.name not in self.failures]
+
     def _uncompiled(self, job: Job, error: Exception) -> list[Job]:
-        self.can_compile = False
-        for cell in job.cells:
-            cell.run.log(f"not compiled, since: {describe(error)}")
+        self.not_compiled = describe(error)
         return [job]
 
     def _train(self, job: Job, start: int) -> Sequence[Job]:
         """Returns the packs to try instead, where the cells' tensors differ in shape."""
-        compiled = job.compiled and self.can_compile
+        compiled = job.compiled and not self.not_compiled
         if compiled:
             torch.compiler.reset()  # after eight shapes it would stop compiling
         _begin(job)
@@ -144,7 +189,7 @@ class _Worker:
             "threads": job.options.launch.cores,
             "compiled": compiled,
             "pack": [cell.name for cell in job.cells],
-            "not_packed": None if packed or not_packed == UNTRAINED else not_packed,
+            "not_packed": None if packed or not_packed in (UNTRAINED, UNTOLD) else not_packed,
         }
         with ExitStack() as stack:
             attempts, members = [], []
@@ -160,12 +205,17 @@ class _Worker:
                     return [_begin(replace(job, cells=cells)) for cells in groups]
             for attempt in attempts:
                 attempt.announce(setting)
-            if packed:
-                train_pack(members, start, compiled, _progress(attempts), len(_by_recipe(job)) == 1)
-            else:
-                tracked, progress = attempts[0].tracked, _progress(attempts)
-                train_alone(members[0], start, compiled, progress, first.folder, tracked.experiment)
+                if job.compiled and self.not_compiled:
+                    attempt.remark(f"The step was not compiled, since: {self.not_compiled}")
+            progress, curves = _progress(attempts), attempts[0].tracked.experiment
+            with attempts[0].stage(job.cells[0].study.train.target, anywhere=False):
+                if packed:
+                    train_pack(members, start, compiled, progress)
+                else:
+                    train_alone(members[0], start, compiled, progress, first.folder, curves)
             for attempt, member in zip(attempts, members, strict=True):
+                if packed:
+                    stack.enter_context(without_trainer(member.fit.model))
                 if not member.failed:
                     attempt.finish(member, setting)
         return []
@@ -181,12 +231,25 @@ def _taken_apart(job: Job, reason: str) -> list[Job]:
     """Cells of several recipes are tried again by recipe. Those of one recipe train alone."""
     for cell in job.cells:
         _start_afresh(cell)
+    if len(job.cells) == 1 and job.compiled:
+        return [_begin(job, UNTOLD)]
     if len(groups := _by_recipe(job)) > 1:
         return [
             _begin(replace(job, cells=cells), reason if len(cells) == 1 else None)
             for cells in groups
         ]
     return [_begin(replace(job, cells=[cell]), reason) for cell in job.cells]
+
+
+def _take_over_checkpoints(cell: Cell) -> None:
+    """An unfinished run is not lost to an edit of `predict`, such as one that mends its failure."""
+    run = cell.run
+    for other in run.siblings():
+        if other.weights_code == run.weights_code and other != run and not run.note("attempt"):
+            with other.claim(wait=0) as free:
+                if free and not other.done and checkpoints.steps_in(other.work) != {0}:
+                    for path in (*other.work.glob("resume-*"), other.work / "attempt.json"):
+                        write_with(run.work / path.name, functools.partial(shutil.copyfile, path))
 
 
 def _start_afresh(cell: Cell) -> None:

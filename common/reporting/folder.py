@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from common.reporting.document import Figure, Report
 from common.reporting.formats import as_csv, as_latex, as_macros, as_markdown
+from common.reporting.kept import keep_other_report
 from common.reporting.style import STYLE
 from common.store.files import FORMAT, write_bytes
 
@@ -30,6 +31,8 @@ def write_report(report: Report) -> Path:
     files["report.html"] = _page(report, files).encode()
 
     with FileLock(report.folder / ".lock"):
+        if report.confirmatory:
+            keep_other_report(report.folder, report.summary())
         for name, content in files.items():
             write_bytes(report.folder / name, content)
         for old in [*report.folder.glob("tables/*"), *report.folder.glob("figures/*")]:

@@ -13,6 +13,7 @@ from common.reporting.document import Report
 from common.reporting.findings import Outcome
 from common.reporting.folder import rendered
 from common.reporting.formats import ABSENT, latex_text
+from common.reporting.kept import EARLIER
 from common.settings import Settings
 from common.store.files import write_bytes
 
@@ -53,7 +54,7 @@ def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[
     with FileLock(folder / ".lock"):
         for report in reports:
             shutil.rmtree(folder / report.experiment, ignore_errors=True)
-            skipped = shutil.ignore_patterns(".*", "exploratory")
+            skipped = shutil.ignore_patterns(".*", "exploratory", EARLIER)
             shutil.copytree(report.folder, folder / report.experiment, ignore=skipped)
         for name, text in texts.items():
             write_bytes(folder / name, text.encode())

@@ -2,12 +2,11 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from common.errors import UsageError, describe
+from common.errors import UsageError, WithheldError, describe
 from common.store.files import (
     content_hash,
     file_hash,
@@ -20,7 +19,7 @@ from common.store.files import (
 RECORD = "archive.json"
 MAX_BYTES = 8 << 30  # unpacked
 _RELATIVE = r"\w[\w.-]*(/\w[\w.-]*)*"
-_MEMBER = re.compile(rf"(runs|data|ledger)/{_RELATIVE}\.(json|parquet)")
+_MEMBER = re.compile(rf"(runs|data|ledger|code)/{_RELATIVE}\.(json|parquet)")
 
 
 def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any]) -> None:
@@ -53,7 +52,11 @@ def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
                     _check_paths(name, parse_record(content, path / name, "Export it again."))
                 if not (store / name).exists():
                     write_bytes(store / name, content)
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+    except (WithheldError, MemoryError):
+        raise
+    except Exception as error:  # each field of a zip file fails in a way of its own
+        if isinstance(error, OSError) and error.filename not in (None, str(path)):
+            raise
         raise UsageError(f"{path} is not a whole export ({describe(error)}).") from None
     return store, record
 

@@ -8,7 +8,7 @@ from common.experiment.cell import Cell
 from common.store.data import Dataset
 from common.store.files import check_file
 from common.store.finished import FinishedRun
-from common.store.runs import WEIGHTS, Run
+from common.store.runs import STATE, WEIGHTS, Run
 
 SHOWN = 10
 
@@ -45,6 +45,8 @@ def _check_run(cell: Cell, run: Run, whole: bool) -> None:
             f"{run.folder} holds a duplicate of another run, {manifest['name']}. {run.remedy}"
         )
     _check_files(run, whole)
+    if whole and manifest.get("state"):
+        check_file(run.folder / STATE, manifest["state"], run.remedy)
     if parent := manifest["parent"]:
         _check_parent(run, parent)
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 from filelock import FileLock
 
+import common.code.loaded  # noqa: F401  (it must listen before a study's module reads a file)
 from common.store.files import (
     content_hash,
     digest,

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from common.errors import WithheldError
+from common.errors import UsageError, WithheldError
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = ".partial"
 
 
@@ -56,6 +56,15 @@ def _replacing(path: Path, mode: int) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_writable(root: Path) -> None:
+    folder = next(each for each in (root, *root.parents) if each.exists())
+    if not os.access(folder, os.W_OK):
+        raise UsageError(
+            f"{folder} is read-only, and this command writes to the store there. Give `root=` a "
+            "folder that you can write to, such as a copy of that store."
+        )
 
 
 def read_checked(path: Path, expected: str, remedy: str) -> bytes:

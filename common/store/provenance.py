@@ -4,24 +4,46 @@ import functools
 import json
 import platform
 import subprocess
+from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
 
 LIBRARIES = ("withheld", "torch", "lightning", "torchmetrics", "hydra-core", "numpy")
+UNKNOWN = "unknown"
+_OUR_HOME = Path(__file__).resolve().parents[2]
+
+
+def _git(folder: Path, *arguments: str | Path) -> str | None:
+    try:
+        command = ["git", "-C", folder, *arguments]
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
 
 
 @functools.cache
-def commit() -> str:
-    """The checkout's commit (`-dirty` if edited), that of an install from git, or `unknown`."""
-    checkout = Path(__file__).parents[2]
-    if (checkout / ".git").exists():
-        command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--exclude=*"]
-        try:
-            return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-        except (OSError, subprocess.CalledProcessError):
-            return "unknown"
-    origin = json.loads(metadata.distribution("withheld").read_text("direct_url.json") or "{}")
-    return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))[:12]
+def commit(home: Path) -> str:
+    """Of the repository whose code lies in `home`, with `-dirty` if edited, or `unknown`."""
+    if home == _OUR_HOME and not (home / ".git").exists():  # installed, perhaps from git
+        origin = json.loads(metadata.distribution("withheld").read_text("direct_url.json") or "{}")
+        return str(origin.get("vcs_info", {}).get("commit_id", UNKNOWN))[:12]
+    if not _git(home, "ls-files", "--", "*.py"):  # as in an ignored folder of some repository
+        return UNKNOWN
+    return _git(home, "describe", "--always", "--dirty", "--exclude=*") or UNKNOWN
+
+
+def own_commit() -> str:
+    return commit(_OUR_HOME)
+
+
+def is_committed(files: Collection[Path]) -> bool:
+    """Whether git holds each of these files as it is now. Installed ones are as released."""
+    folders: dict[Path, list[Path]] = {}
+    for file in map(Path.resolve, files):
+        if not file.is_relative_to(_OUR_HOME / "conf") or (_OUR_HOME / ".git").exists():
+            folders.setdefault(file.parent, []).append(file)
+    status = ("status", "--porcelain", "--ignored", "--")
+    return all(_git(folder, *status, *own) == "" for folder, own in folders.items())
 
 
 @functools.cache

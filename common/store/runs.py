@@ -1,10 +1,12 @@
 """A run's folder and its state. Imports nothing heavy: `status` reads thousands of these.
 
-    runs/<study>/<condition>-seed<seed>-<recipe hash>/<code hash>/
+    runs/<study>/<condition>-seed<seed>-<recipe hash>/<weights hash>_<predictions hash>/
 
 Runs of one recipe under different code lie side by side, so retraining never overwrites.
 """
 
+import json
+import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -20,7 +22,8 @@ from filelock import FileLock, Timeout
 from common.errors import WithheldError
 from common.store.files import read_checked, read_note, read_record, write_bytes, write_record
 
-WEIGHTS = "weights.safetensors"
+WEIGHTS, HISTORY, PREDICTIONS = "weights.safetensors", "history.parquet", "predictions.parquet"
+STATE = "state.pt"
 
 
 class State(StrEnum):
@@ -49,6 +52,11 @@ class Run:
         return self.folder.name
 
     @property
+    def weights_code(self) -> str:
+        """The part of `code` that decides the weights."""
+        return self.code.partition("_")[0]
+
+    @property
     def root(self) -> Path:
         return self.folder.parents[3]
 
@@ -63,7 +71,7 @@ class Run:
 
     @property
     def done(self) -> bool:
-        return (self.folder / "manifest.json").exists()
+        return os.path.exists(f"{self.folder}/manifest.json")
 
     @property
     def remedy(self) -> str:
@@ -73,6 +81,19 @@ class Run:
     def manifest(self) -> dict[str, Any]:
         return read_record(self.folder / "manifest.json", self.remedy)
 
+    @cached_property
+    def _unchecked(self) -> dict[str, Any]:
+        """The manifest, or nothing if it is damaged. Whatever uses the run then says so."""
+        try:
+            return dict(json.loads((self.folder / "manifest.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    @property
+    def stages(self) -> list[str] | None:
+        """The names of the recipe's class, `generate`, `train` and `predict`."""
+        return self._unchecked.get("stages")
+
     def lineage(self) -> list["Run"]:
         """This finished run, then the runs that it descends from."""
         parent = self.manifest["parent"]
@@ -81,7 +102,7 @@ class Run:
     def content(self, name: str) -> bytes:
         return read_checked(self.folder / name, self.manifest["files"][name], self.remedy)
 
-    def store(self, name: str, content: bytes) -> str:
+    def store(self, name: str, content: bytes | memoryview) -> str:
         """Write one of the run's results, read-only, and return its hash."""
         if self.done:
             raise WithheldError(f"{self.name} is finished, and a finished run is never written to.")
@@ -89,16 +110,24 @@ class Run:
 
     def versions(self) -> list["Run"]:
         """The finished runs of this recipe under any code, newest first."""
-        found = [Run(path.parent) for path in self.folder.parent.glob("*/manifest.json")]
+        found = [run for run in self.siblings() if run.done]
         if len(found) > 1:
-            found.sort(key=lambda run: read_note(run.folder / "manifest.json").get("finished", ""))
-        return found[::-1]
+            found.sort(key=lambda run: run._unchecked.get("finished", ""), reverse=True)
+        return found
+
+    def siblings(self) -> list["Run"]:
+        """The runs of this recipe under any code, finished or not."""
+        folder = self.folder.parent
+        try:
+            return [Run(folder / name) for name in sorted(os.listdir(folder))]
+        except FileNotFoundError:
+            return []
 
     def state(self) -> State:
-        if not self.folder.parent.exists():
-            return State.PENDING
         if self.done:
             return State.DONE
+        if not os.path.exists(self.folder):
+            return State.STALE if self.versions() else State.PENDING
         if self._held():
             return State.RUNNING
         if self.done:  # it finished between the two looks

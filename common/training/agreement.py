@@ -3,17 +3,20 @@
 A trial runs both at the present weights, in fp32, and leaves everything as it was.
 """
 
+import copy
+import textwrap
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from common.errors import describe
-from common.training.attributes import attributes_of, fingerprint
+from common.settings import Settings
 from common.training.dropout import Dropout
 from common.training.eligibility import hooked
 from common.training.fit import Batch
@@ -21,9 +24,11 @@ from common.training.member import Member
 from common.training.randomness import random_state, set_random_state
 from common.training.stack import Stack, first_names, named_tensors
 from common.training.step import NotPackable, Step, Unavailable
+from common.training.values import attributes_of, fingerprint
 
 # Relative. Rounding can flip a ReLU, which moves a gradient far more than it moves a loss.
-VALUE_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
+VALUE_TOLERANCE, GRADIENT_TOLERANCE, LOGGED_TOLERANCE = 1e-4, 1e-2, 0.1
+NEGLIGIBLE = 1e-3  # of the whole gradient; that of a key's bias, for one, is nothing but rounding
 _TENSORS_AND_LAYERS = ("_parameters", "_buffers", "_modules", "log")
 
 
@@ -32,7 +37,7 @@ class PlainStep:
     loss: Tensor
     logged: dict[str, Tensor]
     gradients: dict[str, Tensor]  # of the parameters that it reached
-    buffers: dict[str, Tensor]  # as it left them
+    buffers: dict[str, Tensor]  # and frozen parameters, as it left them
     dropouts: list[tuple[str, torch.Size]]  # in the order of their calls
 
 
@@ -59,8 +64,28 @@ def check_unchanged(model: nn.Module, before: dict[str, Any], culprit: str) -> N
         raise NotPackable(hook)
 
 
-def differing_attributes(models: Sequence[nn.Module]) -> list[str]:
-    return _differing([python_state(model) for model in models])
+def blinded_attributes(models: Sequence[nn.Module]) -> dict[str, Any]:
+    """The first model's attributes that differ in another, with what differs `Unavailable`."""
+    blinded = {}
+    for name in _differing([python_state(model) for model in models]):
+        prefix, _, attribute = name.rpartition(".")
+        values = [vars(model.get_submodule(prefix)).get(attribute) for model in models]
+        blinded[name] = _blinded(values, name)
+    return blinded
+
+
+def _blinded(values: Sequence[Any], name: str) -> Any:
+    """Of a recipe or of `hparams`, what is the same for all stays readable."""
+    first = values[0]
+    if all(fingerprint(value) == fingerprint(first) for value in values[1:]):
+        return first
+    if not (isinstance(first, dict | Settings) and len({*map(type, values)}) == 1):
+        return Unavailable(f"its step reads `self.{name}`, which differs from cell to cell")
+    blinded = copy.copy(first)
+    fields, *each = (v if isinstance(v, dict) else vars(v) for v in (blinded, *values))
+    for key in fields:
+        fields[key] = _blinded([own.get(key) for own in each], f"{name}.{key}")
+    return blinded
 
 
 def _differing(states: Sequence[dict[str, Any]]) -> list[str]:
@@ -69,17 +94,17 @@ def _differing(states: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def plain_step(
-    member: Member, step: Step, batch: Batch, unreadable: Collection[str] = ()
+    member: Member, step: Step, batch: Batch, unreadable: Mapping[str, Any]
 ) -> PlainStep:
     """The member's own step. Reading one of its `unreadable` attributes is `NotPackable`."""
     model, tensors = member.fit.model, dict(named_tensors(step))
     distinct = {name: tensors[name] for name in dict.fromkeys(first_names(step).values())}
     free = {name: tensor for name, tensor in distinct.items() if tensor.requires_grad}
-    buffers = {name: t for name, t in distinct.items() if not isinstance(t, nn.Parameter)}
+    buffers = {name: t for name, t in distinct.items() if not t.requires_grad}
     before = outline(model)
     set_random_state(member.random, member.device)
     with _trial("its step fails outside a Trainer"), _kept(buffers.values()):
-        with _dropouts(step) as dropouts, _hidden(model, unreadable):
+        with _dropouts(step) as dropouts, _hidden(model, unreadable), _Unstackable():
             loss, logged = step(batch)
         gradients = torch.autograd.grad(loss, [*free.values()], allow_unused=True)
         left = {name: buffer.clone() for name, buffer in buffers.items()}
@@ -95,13 +120,13 @@ class Agreement:
     """Compares a stack with its members. A difference is `NotPackable`."""
 
     def __init__(
-        self, stack: Stack, members: Sequence[Member], unreadable: Collection[str]
+        self, stack: Stack, members: Sequence[Member], unreadable: Mapping[str, Any]
     ) -> None:
         self.stack, self.members, self.unreadable = stack, members, unreadable
         # A trained model's loss and gradient are mostly rounding, so early ones set the scale.
         self.scales: list[dict[str, float]] = [{} for _ in members]
 
-    def check(self, step: int, batch: Batch, masks: Batch) -> None:
+    def check(self, batch: Batch, masks: Batch) -> None:
         stack = self.stack
         with _trial("its step cannot be stacked"), _kept(stack.fixed.values()):
             losses, logged = stack.losses(stack.weights, {**stack.fixed, **masks}, batch)
@@ -111,26 +136,51 @@ class Agreement:
             if member.failed or not losses[index].isfinite():
                 continue
             own_batch = {key: rows[index].clone() for key, rows in batch.items()}
-            unreadable = () if index else self.unreadable
+            unreadable = {} if index else self.unreadable
             plain = plain_step(member, stack.steps[index], own_batch, unreadable)
             if odd := plain.gradients.keys() ^ stack.shapes.keys():
                 raise NotPackable(f"only some of its steps reach `{_short(min(odd))}`")
             if plain.logged.keys() != logged.keys():
                 raise NotPackable("only some of its steps log the same names")
-            gradient = torch.cat([plain.gradients[n].to_dense().flatten() for n in stack.shapes])
+            scales, whole = self.scales[index], gradients[index].norm().item()
             pairs = {"loss": (losses[index].detach(), plain.loss)}
-            pairs["gradient"] = gradients[index], gradient
             pairs |= {f"`{_short(n)}`": (fixed[n][index], b) for n, b in plain.buffers.items()}
             for name, (stacked, own) in pairs.items():
-                if not _agree(name, stacked, own, self.scales[index]):
-                    raise NotPackable(f"its {name} differs when stacked, at step {step + 1}")
+                _compare(name, stacked, own, scales, VALUE_TOLERANCE)
+            for name, own in plain.logged.items():  # loosely, since an accuracy moves in steps
+                _compare(f"'{name}'", logged[name][index], own, scales, LOGGED_TOLERANCE, 1e-3)
+            for name, stacked in zip(
+                stack.shapes, gradients[index].split(stack.sizes), strict=True
+            ):
+                own, name = plain.gradients[name].flatten(), f"gradient of `{_short(name)}`"
+                _compare(name, stacked, own, scales, GRADIENT_TOLERANCE, NEGLIGIBLE * whole)
 
 
-def _agree(name: str, stacked: Tensor, plain: Tensor, scales: dict[str, float]) -> bool:
+def _compare(
+    name: str,
+    stacked: Tensor,
+    plain: Tensor,
+    scales: dict[str, float],
+    tolerance: float,
+    least: float = 0,
+) -> None:
     stacked, plain = stacked.float().nan_to_num(0, 0, 0), plain.float().nan_to_num(0, 0, 0)
-    scales[name] = max(scales.get(name, 0), plain.norm().item())
-    tolerance = GRADIENT_TOLERANCE if name == "gradient" else VALUE_TOLERANCE
-    return (stacked - plain).norm().item() <= tolerance * scales[name]
+    size, difference = torch.stack([plain.norm(), (stacked - plain).norm()]).tolist()
+    scales[name] = max(scales.get(name, 0), size, least)
+    if difference > tolerance * scales[name]:
+        raise NotPackable(f"its {name} differs when stacked")
+
+
+class _Unstackable(TorchFunctionMode):
+    """Refuses what `vmap` gets wrong without a word, and only for some batches."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (nn.functional.embedding, nn.functional.embedding_bag):
+            for option in ("padding_idx", "max_norm", "scale_grad_by_freq"):
+                if kwargs.get(option) is not None and kwargs[option] is not False:
+                    raise NotPackable(f"it has an embedding with {option}")
+        return func(*args, **kwargs)
 
 
 def _short(name: str) -> str:
@@ -152,7 +202,7 @@ def _trial(fault: str) -> Iterator[None]:
                 "its step draws random numbers, as nn.Dropout does "
                 "(common.training.dropout.Dropout can be packed)"
             ) from None
-        raise NotPackable(f"{fault} ({describe(error)[:160]})") from None
+        raise NotPackable(f"{fault} ({textwrap.shorten(describe(error), 200)})") from None
 
 
 @contextmanager
@@ -182,14 +232,14 @@ def _dropouts(step: Step) -> Iterator[list[tuple[str, torch.Size]]]:
 
 
 @contextmanager
-def _hidden(model: nn.Module, names: Collection[str]) -> Iterator[None]:
+def _hidden(model: nn.Module, blinded: Mapping[str, Any]) -> Iterator[None]:
     hidden = []
-    for name in names:
+    for name, stand_in in blinded.items():
         prefix, _, attribute = name.rpartition(".")
         values = vars(model.get_submodule(prefix))
         if attribute in values:
             hidden.append((values, attribute, values[attribute]))
-            values[attribute] = Unavailable(f"its step reads `self.{name}`, which differs by cell")
+            values[attribute] = stand_in
     try:
         yield
     finally:

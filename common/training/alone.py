@@ -119,11 +119,20 @@ def _fit(member: Member, loop: CellLoop, compiled: bool) -> None:
     if loop.saved:  # layers that a hook adds are not there yet; they are restored after the hooks
         supplied["_strict_loading"] = False
     if compiled:
-        supplied["training_step"] = torch.compile(fit.model.training_step)
+        # With `fallback_random`, it draws the numbers that it would uncompiled.
+        supplied["training_step"] = torch.compile(
+            fit.model.training_step, options={"fallback_random": True}
+        )
     try:
         with _given(fit.model, supplied), loop.termination.awaited():
             loop.trainer.fit(fit.model, **vars(loaders), ckpt_path=loop.saved and RESUME)
     except Exception as error:
+        if "conditioned on metric" in str(error) and not member.history:
+            raise WithheldError(
+                f"{str(error).partition('. ')[0]}. If validation logs it, lower "
+                f"trainer.validate_every={settings.validate_every} to at most the "
+                f"{loop.trainer.num_training_batches} batches of an epoch."
+            ) from error
         if loop.saved is None or isinstance(
             error, WithheldError | torch.OutOfMemoryError | OSError
         ):

@@ -55,7 +55,7 @@ def mark_start(folder: Path) -> None:
 def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool) -> None:
     written, suffix = [], ".packed.pt" if packed else ".pt"
     for folder, state in states:
-        content = _serialised(state).getbuffer()
+        content = serialised(state)
         written.append(folder / f"resume-{step}-{content_hash(content)}{suffix}")
         write_bytes(written[-1], content)
     for latest in written:
@@ -65,7 +65,7 @@ def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool)
 def check_loadable(state: object, owner: str) -> None:
     """Refuse now what could be saved, and then never loaded."""
     with torch.serialization.safe_globals(_ALLOWED), torch.serialization.skip_data():
-        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(_serialised(state))
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(serialised(state)))
     if unsafe:
         raise WithheldError(
             f"The checkpoint of {owner} holds a {unsafe[0]}, so it could not be resumed safely. "
@@ -73,11 +73,17 @@ def check_loadable(state: object, owner: str) -> None:
         )
 
 
-def _serialised(state: object) -> io.BytesIO:
+def serialised(state: object) -> memoryview:
     content = io.BytesIO()
     torch.save(state, content)
-    content.seek(0)
-    return content
+    return content.getbuffer()
+
+
+def deserialised(content: bytes, device: torch.device) -> dict[str, Any]:
+    """What was on any GPU comes to `device`."""
+    places = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
+    with torch.serialization.safe_globals(_ALLOWED):
+        return torch.load(io.BytesIO(content), map_location=places, weights_only=True)
 
 
 def discard(folder: Path, keep: Path | None = None) -> None:
@@ -87,14 +93,11 @@ def discard(folder: Path, keep: Path | None = None) -> None:
 
 
 def load(folder: Path, step: int, device: torch.device) -> dict[str, Any]:
-    """What was on any GPU comes to `device`."""
     path = next(folder.glob(f"resume-{step}-*.pt"))
     remedy = "Delete it and the cell trains from the start."
-    content = io.BytesIO(read_checked(path, path.name.split("-")[2].partition(".")[0], remedy))
-    places = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
-    with torch.serialization.safe_globals(_ALLOWED):
-        state: dict[str, Any] = torch.load(content, map_location=places, weights_only=True)
-    return state
+    return deserialised(
+        read_checked(path, path.name.split("-")[2].partition(".")[0], remedy), device
+    )
 
 
 def _step(path: Path) -> int:

@@ -143,7 +143,9 @@ class CellLoop(_TrainingEpochLoop):
                     callback.on_validation_end(trainer, trainer.lightning_module)
 
     def check_finite(self, loss: float = 0) -> None:
-        weights = [p.detach() for p in self.trainer.lightning_module.parameters()]
+        weights = [
+            p.detach() for p in self.trainer.lightning_module.parameters() if p.requires_grad
+        ]
         if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(weights, 1).isfinite()):
             raise Diverged
 

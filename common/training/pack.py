@@ -8,7 +8,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from common.training.agreement import Agreement, differing_attributes, plain_step
+from common.training.agreement import Agreement, blinded_attributes, plain_step
 from common.training.batches import PackBatches
 from common.training.dropout import Dropout
 from common.training.member import Member, Row
@@ -20,21 +20,17 @@ PIECE = 1 << 23  # weights squared at once, so that a large model needs no secon
 
 
 class Pack(LightningModule):
-    """`one_recipe` says that the members' recipes differ in their seeds alone."""
-
     def __init__(
         self,
         members: Sequence[Member],
         steps: Sequence[Step],
         compiled: bool = False,
-        one_recipe: bool = True,
     ) -> None:
         super().__init__()
         self.members, device = members, members[0].device
         self.batches = PackBatches([member.fit for member in members], device)
-        # Another recipe may put a slightly different number into an attribute, too slightly for a
-        # trial to show. So the step may not read such an attribute at all.
-        unreadable = [] if one_recipe else differing_attributes([m.fit.model for m in members])
+        # The first member's attributes serve for all, so the step may read none that differs.
+        unreadable = blinded_attributes([member.fit.model for member in members])
         first = plain_step(members[0], steps[0], self.batches.of_member(0, 0), unreadable)
         if not first.gradients or any(g.is_sparse for g in first.gradients.values()):
             raise NotPackable("its gradients are sparse or absent")
@@ -90,7 +86,7 @@ class Pack(LightningModule):
 
     def check_agreement(self, step: int) -> None:
         self.return_randomness()
-        self.agreement.check(step, self.batches(step), self.masks())
+        self.agreement.check(self.batches(step), self.masks())
         self.take_randomness()
 
     def training_step(self, step: int) -> Tensor:

@@ -26,7 +26,6 @@ def train_pack(
     start: int = 0,
     compiled: bool = False,
     on_step: OnStep = lambda step: None,
-    one_recipe: bool = True,
 ) -> None:
     """Train from the members' checkpoints of step `start` to the end.
 
@@ -38,7 +37,7 @@ def train_pack(
     with ExitStack() as stack:
         for step in steps:
             stack.enter_context(step.in_place_of_trainer())
-        supervisor = _Supervisor(Pack(members, steps, compiled, one_recipe), on_step)
+        supervisor = _Supervisor(Pack(members, steps, compiled), on_step)
         supervisor.resume(start)
         if start == settings.max_steps:
             return
@@ -76,7 +75,7 @@ class _Supervisor(Callback):
         states = [checkpoints.load(m.folder, start, m.device) for m in self.members]
         for member, attributes, state in zip(self.members, self.attributes, states, strict=True):
             member.load_state_dict(state["member"])
-            member.random = state["random"]
+            member.random |= state["random"]
             attributes.restore(state["attributes"])
             for callback, saved in zip(member.callbacks, state["callbacks"], strict=True):
                 callback.load_state_dict(saved)

@@ -24,13 +24,15 @@ class LoaderPlace:
         self._trainer, self._fetcher, self._device = trainer, fetcher, device
         self._loaders = fetcher.combined_loader.flattened
         self._sampled = isinstance(self._loaders[0], SampledLoader)
-        self._training, self._every = Attributes(large_tensor=0), Attributes(large_tensor=0)
+        self._training, self._every = Attributes(of_loaders=True), Attributes(of_loaders=True)
         if not self._sampled:
             for attributes in (self._training, self._every):
                 attributes.watch({"train_dataloader": self._loaders})
         # Lightning reads one batch ahead in a loader that has no length.
         self._ahead = SimpleNamespace()
-        self._every.watch({"val_dataloader": trainer.val_dataloaders, "ahead": self._ahead})
+        validating = trainer.fit_loop.epoch_loop.val_loop._combined_loader
+        self._validating = validating.flattened if validating is not None else []
+        self._every.watch({"val_dataloader": self._validating, "ahead": self._ahead})
         # Workers that outlive an epoch carry their random state on, so every epoch is replayed.
         self._persistent = any(getattr(each, "persistent_workers", False) for each in self._loaders)
         self._epochs: list[dict[str, Any]] = []
@@ -66,6 +68,7 @@ class LoaderPlace:
     def state_dict(self) -> dict[str, Any]:
         self._ahead.batches = getattr(self._fetcher, "batches", [])
         state = {"fetched": self._fetcher.fetched, "attributes": self._every.save()}
+        state["validating"] = [getattr(v, "_iterator", None) is not None for v in self._validating]
         if self._sampled:
             return state | {"drawn": self._loaders[0].drawn}
         if self._epochs:
@@ -86,6 +89,10 @@ class LoaderPlace:
             while fetcher.fetched < epoch["batches"]:
                 self._discard_batch()
         self._ahead.batches = getattr(fetcher, "batches", [])
+        # Persistent workers draw a seed only when they start, so they must not start again later.
+        for loader, started in zip(self._validating, state["validating"], strict=True):
+            if started:
+                iter(loader)
         self._every.restore(state["attributes"])
 
     def _discard_batch(self) -> None:

@@ -49,6 +49,16 @@ _BATCH_IDX = Unavailable("its training_step uses batch_idx")
 _TRAINER = Unavailable("it uses self.trainer, self.global_step, self.current_epoch or self.logger")
 
 
+@contextmanager
+def without_trainer(model: LightningModule) -> Iterator[None]:
+    """Where it has none, a model must not take that for step 0 of some Trainer."""
+    model.trainer = _TRAINER  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        model.trainer = None
+
+
 class Step(nn.Module):
     """`functional_call` runs `forward`; this makes that the model's training step."""
 
@@ -71,12 +81,11 @@ class Step(nn.Module):
 
     @contextmanager
     def in_place_of_trainer(self) -> Iterator[None]:
-        self.model.trainer = _TRAINER  # type: ignore[assignment]
         vars(self.model)["log"] = self._log
         try:
-            yield
+            with without_trainer(self.model):
+                yield
         finally:
-            self.model.trainer = None
             del vars(self.model)["log"]
 
     def _log(

@@ -12,6 +12,7 @@ study:
     [h1, mechanism, mechanism/oracle, mechanism/recombination, mechanism/necessity,
      mechanism/specificity, mechanism/sentinels, mechanism/no_bypass, mechanism/no_leakage,
      mechanism/both_facts]
+  labels_follow_seed: true
   curves: [validation/score, train/loss, train/lr]
   figures: [cells, effects, curves]
 

@@ -14,6 +14,7 @@ study:
   analyse: {_target_: owner_field.analyse.analyse}
   report: {_target_: owner_field.report.report}
   claims: []
+  labels_follow_seed: true
   curves: [score/acquisition, score/retention, train/loss]
   figures: [curves]
 

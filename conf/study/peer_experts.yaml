@@ -10,6 +10,7 @@ study:
   analyse: {_target_: peer_experts.analyse.analyse}
   report: {_target_: peer_experts.report.report}
   claims: [gate]
+  labels_follow_seed: true
   curves: [score/facts, train/loss, train/lr]
   figures: [answers, wordings]
   extra: {name: experts, module: transformers}

@@ -9,6 +9,7 @@ study:
   analyse: {_target_: transfer_placebo.analyse.analyse}
   report: {_target_: transfer_placebo.report.report}
   claims: [primary, positive_control]
+  labels_follow_seed: true
   curves: [train/mastery, train/loss, train/lr]
   figures: [worlds, mastery]
 

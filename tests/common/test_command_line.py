@@ -35,6 +35,7 @@ from common.experiment.library import experiment
         ("seed=-1", "'seed' (-1)"),
         ("seed=1,two", "'seed' ('two')"),
         ("seed=range(1000000000)", "'seed' has more than 100,000 values"),
+        ("seed=shuffle(range(300000000))", "'seed' has more than 100,000 values"),
         ("seed=range(0,5,0)", "Bad sweep for 'seed'"),
         ("plan.rival=domain_generalst", "the condition 'domain_generalst', which has no cell"),
         ("seed=range(0)", "'seed' is given no values"),

@@ -57,6 +57,7 @@ def under_a_stock_trainer(lab, manifest):
         accumulate_grad_batches=own.accumulate_grad_batches,
         val_check_interval=own.validate_every * own.accumulate_grad_batches,
         check_val_every_n_epoch=None,
+        num_sanity_val_steps=0,
         callbacks=[*fit.callbacks],
         logger=CSVLogger(lab.folder / "stock"),
         enable_progress_bar=False,
@@ -129,7 +130,7 @@ def test_each_kind_resumes_bit_for_bit(zoo, monkeypatch, kind):
     assert zoo.results(*line) == expected
     log = (zoo.folders(*line)[0] / "log.txt").read_text()
     assert f"resuming from step {last}" in log
-    assert ("starting afresh" in log) == (kind == "Swa")
+    assert ("starting afresh" in log) == (kind in ("Swa", "Pruned"))
 
 
 def test_what_a_module_logs_reaches_the_history_as_lightning_reports_it(zoo):
@@ -189,6 +190,13 @@ def test_early_stopping_can_watch_a_score_without_a_validation_loader(zoo):
 def test_a_lone_cell_that_goes_nan_fails(zoo):
     error = zoo("run", IN_PROCESS, "kind=Diverging", status=1).err
     assert "not finite (NaN or infinite) by step 30" in error
+
+
+def test_a_scheduler_that_waits_for_a_validation_names_the_interval(zoo):
+    assert (
+        "trainer.validate_every=10"
+        in zoo("run", IN_PROCESS, "kind=WaitsForValidation", status=1).err
+    )
 
 
 def test_hooks_that_lightning_would_skip_are_named(zoo):

@@ -72,3 +72,32 @@ def test_a_damaged_archive_is_refused(toy):
     path.write_bytes(path.read_bytes()[:-100])
     assert "not a whole export" in elsewhere(toy)("report", f"archive={path}", status=2).err
     assert "Only `withheld report`" in toy("run", f"archive={path}", status=2).err
+
+
+@pytest.mark.parametrize("field", [8, 10])  # the flag for encryption, and the compression
+def test_an_archive_with_a_damaged_field_is_refused(sums, field):
+    sums.train()
+    content = bytearray((path := exported(sums)).read_bytes())
+    content[content.rindex(b"PK\x01\x02") + field] = 99
+    path.write_bytes(content)
+    assert "not a whole export" in elsewhere(sums)("report", f"archive={path}", status=2).err
+
+
+def test_an_archive_without_labels_cannot_be_unsealed(sums):
+    sums.train("seed=5")
+    line = ("report", f"archive={exported(sums, 'seed=5')}", "unseal=true")
+    assert "Export it again from its store" in elsewhere(sums)(*line, status=2).err
+
+
+def test_an_archive_is_reported_without_the_input_files(sums):
+    report, path = sums.train(), exported(sums)
+    (sums.source / "input.txt").unlink()
+    again = elsewhere(sums).json("report", f"archive={path}")
+    assert (again["metrics"], again["confirmatory"]) == (report["metrics"], True)
+
+
+@pytest.mark.parametrize("verb", ["run", "report", "export"])
+def test_a_read_only_store_is_refused(sums, monkeypatch, verb):
+    sums.train()
+    monkeypatch.setattr("os.access", lambda path, mode: Path(path) != sums.root)  # even to root
+    assert f"{sums.root} is read-only" in sums(verb, status=2).err

@@ -124,7 +124,7 @@ def test_status_shows_a_running_cells_step_and_the_time_left(toy):
 )
 def test_packs_hold_one_shape_and_fill_the_slots(tmp_path, name, capacity, sizes):
     grid = experiment(f"experiment={name}", f"root={tmp_path}")
-    packs = form_packs(grid.cells, grid.options.launch, capacity)
+    packs = form_packs(grid.cells, grid.cells, grid.options.launch, capacity)
     assert Counter(map(len, packs)) == sizes
     assert all(cell.recipe.shape() == pack[0].recipe.shape() for pack in packs for cell in pack)
 

@@ -1,8 +1,13 @@
+import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from common.store import labels
 from common.store.ledger import Ledger
+from tests.lab import SumsLab
 
 
 def openings(toy):
@@ -104,3 +109,144 @@ def test_other_data_that_spends_the_same_thing_ends_a_plans_confirmation(toy):
     toy.edit("toy_study/stages.py", '("label",))})', '("label",))}, {"spends": ["a wording"]})')
     toy.train("data.seed=1")
     assert "opened its labels first" in toy.train()["standing"]
+
+
+STAGES, PLAN = SumsLab.STAGES, SumsLab.PLAN
+
+
+def is_shut(report):
+    return "stay shut" in report["standing"] and "total" not in report["metrics"]
+
+
+def test_another_verdict_from_an_edited_rule_is_exploratory_and_the_first_report_stays(sums):
+    first = sums.train()
+    sums.set("rule", 0.25)
+    same = sums.json("report")
+    assert same["confirmatory"]
+    assert "analysis has been edited" in same["standing"]
+    sums.set("rule", 1)
+    other = sums.json("report")
+    assert (other["verdicts"], other["confirmatory"]) == ({"large": "supported"}, False)
+    assert "'large' was not supported when its labels were first opened" in other["standing"]
+    assert (
+        json.loads(Path(first["dir"], "report.json").read_text())["verdicts"] == first["verdicts"]
+    )
+
+
+def test_other_numbers_from_an_edited_analysis_and_another_verdict_from_new_code_are_too(sums):
+    sums.train()
+    sums.edit("sums_study/analysis.py", '{"total": total}', '{"total": total + 1}')
+    assert "'total' was 0 when" in sums.json("report")["standing"]
+    sums.edit("sums_study/analysis.py", '{"total": total + 1}', '{"total": total}')
+    sums.set("train", 1)
+    assert not sums.train()["confirmatory"]
+
+
+def test_a_changed_default_makes_another_plan_and_a_new_unused_threshold_does_not(sums):
+    plan = sums.train()["provenance"]["Plan"]
+    sums.edit("sums_study/settings.py", "    slack", "    later: int = 1\n    slack")
+    report = sums.json("report")
+    assert (report["confirmatory"], report["provenance"]["Plan"]) == (True, plan)
+    sums.set("slack", 0.1)
+    assert "another plan" in sums.json("report")["standing"]
+
+
+TABLES = {
+    "the same": "test",
+    "a new column": "test.assign(noise=stream(data.seed, 'noise').random(12))",
+    "shuffled": "test.sample(frac=1, random_state=data.seed).assign(row=range(12))",
+    "renamed and retyped": "test.rename(columns={'x': 'input'}).astype(float)",
+    "a part": "test[1:]",
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_labels_stay_spent_under_another_seed_rate_and_table(sums, table):
+    sums.edit(PLAN, "public: false", "public: true")
+    assert sums.train()["confirmatory"]
+    sums.set("seed", 101)
+    sums.edit(STAGES, "Split(test,", f"Split({TABLES[table]},")
+    assert "opened its labels first" in sums.train()["standing"]
+
+
+def test_labels_stay_spent_under_the_same_seed_whatever_the_generator_does(sums):
+    sums.train()
+    sums.set("yaml", 1)
+    sums.edit(STAGES, '"x").integers', '"y").integers')
+    assert "opened its labels first" in sums.train()["standing"]
+
+
+def test_a_fixed_test_set_stays_shut_under_a_development_seed(sums):
+    sums.edit(PLAN, "public: false", "public: true")
+    assert is_shut(sums.train("data.seed=1"))
+    assert sums.train()["confirmatory"]
+    assert "total" in sums.train("data.seed=1")["metrics"]
+
+
+def test_balanced_designs_of_other_seeds_are_other_labels():
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        columns = {
+            name: rng.permuted(np.tile(np.arange(8), (2, 4)), axis=1).ravel() for name in "ab"
+        }
+        columns |= {"id": np.arange(64), "label": np.repeat([0, 1], 32)}
+        names = {"label": labels.SEALED}
+        return pd.DataFrame(
+            {
+                names.get(k, labels.OPEN) + k: labels._hashes(pd.Series(v))
+                for k, v in columns.items()
+            }
+        )
+
+    assert labels.same_labels(table(0), table(0))
+    assert not labels.same_labels(table(0), table(1))
+
+
+@pytest.mark.parametrize("declared", ["", "  labels_follow_seed: true\n"])
+def test_a_plans_labels_are_shut_to_a_run_from_any_folder_and_when_it_sweeps_its_seed(
+    sums, declared
+):
+    sums.edit(PLAN, "  claims:", f"{declared}  claims:")
+    copy = sums.source / "conf/experiment/elsewhere/copy.yaml"
+    copy.parent.mkdir()
+    text = (sums.source / PLAN).read_text()
+    copy.write_text(text.replace("seed: 100", "seed: 7").replace('"0,1"', '0, data.seed: "8,9"'))
+    assert is_shut(sums.train("experiment=elsewhere/copy", "data.seed=100"))
+    assert "those of elsewhere/copy" in sums.train("data.seed=9")["standing"]
+    assert not (sums.root / "ledger").exists()
+
+
+def test_two_dicts_for_one_key_are_merged_and_one_that_a_grid_would_undo_is_refused(sums):
+    sums.train("data={seed:1}", "data={public:false}")
+    assert Ledger.of(sums.root, "sums").openings()[0]["seeds"] == [1]
+    sums.edit(PLAN, '"0,1"', '0, data.seed: "8,9"')
+    assert "Set it as data.seed=" in sums("run", "data={seed:1}", status=2).err
+
+
+def test_spent_labels_open_for_a_departure_from_an_edited_plan(sums):
+    sums.train()
+    sums.set("threshold", 0.7)
+    report = sums.json("report", "seed=0")
+    assert ("total" in report["metrics"], report["confirmatory"]) == (True, False)
+
+
+def test_a_second_try_keeps_and_lists_the_first(sums):
+    first, archive = sums.train(), Path(sums.json("export")[0]["archive"])
+    files = {archive.read_bytes(), Path(first["dir"], "report.html").read_bytes()}
+    sums.set("seed", 101)
+    second = sums.train()
+    sums("export"), sums("export"), sums("report")
+    assert second["confirmatory"]
+    assert f"plan {first['provenance']['Plan']} on" in second["standing"]
+    assert "(large not supported)" in second["standing"]
+    kept = [*sums.root.rglob("earlier/*.zip"), *sums.root.rglob("earlier/*/report.html")]
+    assert sorted(path.read_bytes() for path in kept) == sorted(files)
+
+
+def test_a_plan_that_declares_itself_exploratory_confirms_nothing_and_guards_nothing(sums):
+    draft = sums.source / "conf/experiment/sums/draft.yaml"
+    draft.write_text((sums.source / PLAN).read_text() + "exploratory: true\n")
+    assert is_shut(sums.train("experiment=sums/draft"))
+    draft.write_text(draft.read_text().replace("seed: 100", "seed: 1"))
+    assert "total" in sums.train("data.seed=1")["metrics"]
+    assert "declares itself exploratory" in sums.train("experiment=sums/draft")["standing"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from common.errors import WithheldError
-from common.store.files import read_record, write_record
+from common.store.files import FORMAT, read_record, write_record
 from tests.lab import IN_PROCESS
 
 STAGES = "toy_study/stages.py"
@@ -31,6 +31,7 @@ def test_a_finished_run_holds_its_files_and_no_sealed_label(toy):
         "predictions.parquet",
         "history.parquet",
         "log.txt",
+        "state.pt",
         "manifest.json",
     }
     assert "label" not in pd.read_parquet(Path(entry["data"], "test.parquet"))
@@ -142,7 +143,7 @@ def test_a_store_can_be_moved(toy):
 def test_a_record_of_a_later_format_is_refused(tmp_path):
     path = tmp_path / "record.json"
     write_record(path, {})
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
     with pytest.raises(WithheldError, match="Upgrade"):
         read_record(path)
 

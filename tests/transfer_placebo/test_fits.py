@@ -46,7 +46,7 @@ def member(tmp_path):
 
 def fit(*members):
     if len(members) > 1:
-        train_pack(members, one_recipe=False)
+        train_pack(members)
     else:
         train_alone(members[0])
 

@@ -1,6 +1,8 @@
 """Each class is one kind of module. `alone` is a word of the reason why it cannot be packed."""
 
+import collections
 import copy
+import dataclasses
 import itertools
 import random
 
@@ -249,7 +251,7 @@ class LateByCallback(LateBranch):
 
 
 class OwnConstant(Plain):
-    alone = "differs when stacked"
+    alone = "reads `self.projection`"
 
     def __init__(self, recipe):
         super().__init__(recipe)
@@ -257,6 +259,38 @@ class OwnConstant(Plain):
 
     def states(self, x):
         return super().states(x) @ self.projection
+
+
+class ReadsItsRecipe(Plain):
+    """The recipe differs from cell to cell, but not in what is read."""
+
+    def __init__(self, recipe):
+        super().__init__(recipe)
+        self.recipe, self.activation = recipe, lambda x: x.tanh()
+
+    def states(self, x):
+        return self.activation(super().states(x) / self.recipe.trainer.batch_size)
+
+
+class Padded(Plain):
+    alone = "padding_idx"
+
+    def __init__(self, recipe):
+        super().__init__(recipe)
+        self.embedding = nn.Embedding(TOKENS, WIDTH, padding_idx=0)
+
+
+class Teacher(Plain):
+    def __init__(self, recipe):
+        super().__init__(recipe)
+        self.teacher = copy.deepcopy(self.body).requires_grad_(False)
+        self.mask = nn.Parameter(torch.tensor(-torch.inf), requires_grad=False)
+
+    def states(self, x):
+        with torch.no_grad():
+            weight = self.teacher[0].weight
+            weight.mul_(0.8).add_(0.2 * self.body[0].weight + 0.01)
+        return super().states(x) - self.teacher(self.embedding(x).sum(1)).detach()
 
 
 class ReplacedBuffer(Plain):
@@ -346,6 +380,43 @@ class Hooks(Plain):
         self.head.weight.data.clamp_(-torch.stack(self.seen).mean() / 4, 0.5)
 
 
+Experience = collections.namedtuple("Experience", ["x", "y"])
+
+
+@dataclasses.dataclass
+class Outcome:
+    loss: float
+
+
+class Replay(Plain):
+    """Its state lies in a replay buffer, a large table, a large copy and a scheduler."""
+
+    alone = "overrides configure_optimizers"
+
+    def __init__(self, recipe):
+        super().__init__(recipe)
+        self.buffer = collections.deque(maxlen=30)
+        self.outcomes = {number: [] for number in range(1024)}
+        self.average = torch.zeros(1 << 16)
+
+    def configure_optimizers(self):
+        optimizer = torch.optim.SGD(self.parameters(), 0.1)
+        self.schedule = lr_scheduler.ExponentialLR(optimizer, 0.97)
+        return optimizer
+
+    def training_step(self, batch, batch_idx):
+        self.buffer.append(Experience(batch["x"], batch["y"]))
+        earlier = self.outcomes[batch_idx % 3]
+        scale = 1 + self.average[0].item() + sum(each.loss for each in earlier) / 100
+        loss = self.loss(self.buffer[0]._asdict())
+        earlier.append(Outcome(loss.item()))
+        return scale * loss
+
+    def on_train_batch_end(self, outputs, batch, batch_idx):
+        self.average.data.add_(0.01)
+        self.schedule.step()
+
+
 class Loaded(Plain):
     """A shuffling loader of 7 batches, dropout, and a schedule by epoch."""
 
@@ -430,6 +501,21 @@ class Workers(Loaded):
     @staticmethod
     def loader(rows):
         return DataLoader(Noisy(rows), 8, shuffle=True, num_workers=1, persistent_workers=True)
+
+
+class ValidatingWorkers(Loaded):
+    @classmethod
+    def fit(cls, recipe, rows):
+        validation = loader(rows, num_workers=1, persistent_workers=True)
+        return Fit.from_loaders(cls(recipe), cls.loader(rows), validation)
+
+
+class Pruned(Loaded):
+    overrides = ("trainer.validate_every=8",)  # it prunes by the weights of the last pass
+
+    @staticmethod
+    def callbacks():
+        return [stock.ModelPruning("l1_unstructured", amount=0.05, parameter_names=["weight"])]
 
 
 class Reshuffling(Sampler):
@@ -564,6 +650,13 @@ class NoValidationLoader(Loaded):
     @classmethod
     def fit(cls, recipe, rows):
         return Plain.fit.__func__(cls, recipe, rows)
+
+
+class WaitsForValidation(Loaded):
+    def configure_optimizers(self):
+        optimizer = torch.optim.Adam(self.parameters())
+        schedule = lr_scheduler.ReduceLROnPlateau(optimizer)
+        return {"optimizer": optimizer, "lr_scheduler": schedule, "monitor": "val_loss"}
 
 
 class Tuned(Loaded):

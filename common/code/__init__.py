@@ -1,0 +1,1 @@
+"""Which code and which files decide a stage's result, and their hashes."""

@@ -1,0 +1,106 @@
+"""The hashes that say which data, weights and predictions today's code would give.
+
+A run's folder is `<weights>_<predictions>`. The first part starts with the hash of the code that
+all of a study's cells share. Then comes a hash of what is this cell's own: the code that its recipe
+names, its data's code, and its parent. So a condition in a new file makes no other condition stale.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.code.loaded import ignore
+from common.code.reach import Code, code_of
+from common.code.sources import import_root, module_of
+from common.experiment.study import Study
+from common.store.files import digest
+from common.store.revisions import Revisions
+from common.store.runs import Run
+
+# Our own part in each stage.
+TRAINING = (
+    "common.launch.attempt.build_member",
+    "common.launch.attempt.concluded",
+    "common.launch.process.reset",
+    "common.training.alone.train_alone",
+    "common.training.packed.train_pack",
+)
+PREDICTING = ("common.launch.attempt.predicted", "common.launch.attempt.load_weights")
+_READS_ANCESTORS = {"ancestor", "ancestors"}  # through a workspace, and so their predictions too
+
+
+@dataclass(frozen=True)
+class Version:
+    """A stage's code as it is now, and the revision of it that holds."""
+
+    revision: str
+    code: Code
+    parent: str | None = None  # the token of the parent run
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def targets_in(config: Any) -> Iterator[str]:
+    """Each `_target_` in a recipe, such as a condition's model class."""
+    if isinstance(config, dict):
+        for key, value in config.items():
+            if key == "_target_":
+                yield value
+            elif isinstance(value, dict | list):
+                yield from targets_in(value)
+    elif isinstance(config, list):
+        for value in config:
+            yield from targets_in(value)
+
+
+class Identities:
+    """Those of one study in one store, each worked out once. Make it anew for each command."""
+
+    def __init__(self, root: Path, study: Study) -> None:
+        self.root, self.study = root, study
+        ignore(root)
+        self.home = import_root(module_of(study.train.target))
+        self.revisions = Revisions(root, study.name, self.home)
+        self.runs = root / "runs" / study.name
+        self.cells: dict[str, Any] = {}  # the parents, by name, which many cells may share
+        self._known: dict[object, Version] = {}
+
+    def data(self, settings: type) -> Version:
+        if settings not in self._known:
+            generate = self.study.generate.target
+            code = code_of((generate, class_name(settings)))
+            name = digest([generate, code.hash])[:10]
+            self._known[settings] = Version(self.revisions.present(name), code)
+        return self._known[settings]
+
+    def weights(
+        self, recipe: type, data: Version, targets: tuple[str, ...], parent: Run | None
+    ) -> Version:
+        key = recipe, data.revision, targets, parent
+        if key not in self._known:
+            study = self.study
+            stages = (study.generate.target, study.train.target)
+            roots = (*TRAINING, *stages, study.recipe.target)
+            code = code_of((*roots, class_name(recipe), *targets))
+            origin = token = None
+            if parent:
+                whole = not _READS_ANCESTORS.isdisjoint(code.attributes)
+                origin = parent.name, parent.code if whole else parent.weights_code
+                token = parent.manifest["token"] if parent.done else "unfinished"
+            shared = digest([stages, code_of(roots).hash])[:10]
+            own = digest([code.hash, data.revision, origin])[:10]
+            self._known[key] = Version(
+                self.revisions.present(f"{shared}-{own}", token), code, token
+            )
+        return self._known[key]
+
+    def predictions(self) -> Version:
+        if "predictions" not in self._known:
+            predict = self.study.predict.target
+            code = code_of((*PREDICTING, predict, self.study.recipe.target))
+            name = digest([predict, code.hash])[:8]
+            self._known["predictions"] = Version(self.revisions.present(name), code)
+        return self._known["predictions"]

@@ -1,0 +1,36 @@
+"""Finding the plans whose test labels a run might open: those of its study, in any folder."""
+
+from collections.abc import Collection, Iterator
+
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from common.errors import UsageError, WithheldError, describe
+from common.experiment.compose import Experiment, compose_experiments, grids_of
+from common.experiment.grid import quoted
+
+_UNREADABLE = (UsageError, HydraException, OmegaConfBaseException)
+
+
+def other_plans(experiment: Experiment, seeds: Collection[int] | None) -> Iterator[Experiment]:
+    """Its own plan as declared, then the others. With `seeds`, only those that may name one."""
+    compose, study = experiment.compose, experiment.study.name
+    yield experiment.declared
+    for name in compose.experiments():
+        if name == experiment.name or compose.study_of(f"experiment/{name}") not in (study, None):
+            continue
+        line, seed = (f"experiment={name}", f"root={quoted(str(experiment.root))}"), None
+        try:
+            head = compose(line)
+            if OmegaConf.select(head, "study.name") != study:
+                continue
+            seed = OmegaConf.select(head, "data.seed")
+            swept = any({"data", "data.seed"} & grid.keys() for grid in grids_of(head))
+            if seeds is None or seed in seeds or swept:
+                yield compose_experiments(compose, line)[0]
+        except _UNREADABLE as error:
+            if seed in experiment.data_seeds:  # otherwise it is a draft, and not yet a plan
+                raise WithheldError(
+                    f"{name} has this data.seed too, and cannot be read: {describe(error)}"
+                ) from None

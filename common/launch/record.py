@@ -1,0 +1,222 @@
+"""The record of one attempt at one claimed cell: its log, its curves, and at the end its files."""
+
+import shutil
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+import pandas as pd
+import safetensors.torch
+import torch
+
+from common.code.loaded import watching
+from common.errors import WithheldError, describe
+from common.experiment.cell import Cell
+from common.launch.attempt import build_member, concluded, load_weights, predicted
+from common.launch.job import Failures
+from common.store.data import Dataset, to_parquet
+from common.store.files import PARTIAL, read_checked, write_record
+from common.store.finished import prediction_fault
+from common.store.provenance import commit, own_commit, versions
+from common.store.runs import HISTORY, PREDICTIONS, STATE, WEIGHTS, Run, now
+from common.store.workspace import Workspace
+from common.tracking.runs import Tracker
+from common.training import checkpoints
+from common.training.attributes import Attributes
+from common.training.member import Member, Row
+from common.training.step import NotPackable, without_trainer
+
+MAX_STATE_BYTES = 256 << 20
+
+
+class MustRetrain(Exception):
+    """`predict` needs more of the trained model than its run has stored."""
+
+
+class Attempt:
+    def __init__(
+        self, cell: Cell, device: torch.device, start: int, tracker: Tracker, failures: Failures
+    ) -> None:
+        self.cell, self.device, self.start, self.failures = cell, device, start, failures
+        self.data = Dataset(cell.data_folder)
+        self.parent = cell.parent.serving if cell.parent else None
+        if self.parent and not self.parent.done:
+            raise WithheldError(f"Its parent, {self.parent.name}, has not finished.")
+        ancestors = self.parent.lineage() if self.parent else []
+        self.workspace = Workspace(cell.run, ancestors, str(device), cell.recipe.trainer.max_steps)
+        self.token: str = cell.run.note("attempt")["token"]
+        self.remarks: list[str] = []
+        self.tracked = tracker.open(cell, self.token)
+        self.attributes = Attributes(optimizers=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.tracked.close(self.cell.run if self.cell.run.done else None)
+
+    def member(self) -> Member:
+        started = time.monotonic()
+        with self.stage(self.cell.study.train.target):
+            member = build_member(self.cell, self.data, self.workspace, self.parent)
+        self._note_training()  # now, so that no checkpoint is resumed after an edit
+        member.on_row, member.on_failure, member.on_remark = self._record, self._fail, self.remark
+        self.attributes.watch({"model": member.fit.model})
+        self.preparing = time.monotonic() - started
+        return member
+
+    @contextmanager
+    def stage(self, target: str, anywhere: bool = True) -> Iterator[None]:
+        """Around the study's own code."""
+        try:
+            with watching(target, self.cell.identities.home, anywhere):
+                yield
+        except (KeyError, AttributeError) as error:
+            splits = self.data.manifest["splits"].items()
+            for split, column in ((name, c) for name, own in splits for c in own["sealed"]):
+                if f"'{column}'" in str(error):
+                    raise WithheldError(
+                        f"{describe(error)}. The column '{column}' of the split '{split}' is "
+                        "sealed: only `analyse` can read it, through `grid.labelled`. To score "
+                        "during training, generate a validation split that is not sealed."
+                    ) from error
+            raise
+
+    def _note_training(self) -> None:
+        self.cell.note_loads(self.cell.study.train.target, self.cell.weights_version)
+
+    def announce(self, setting: Mapping[str, Any]) -> None:
+        size, why = len(setting["pack"]), setting["not_packed"]
+        self.cell.run.log(
+            f"{f'resuming from step {self.start}' if self.start else 'starting'} on "
+            f"{socket.gethostname()}, {setting['device']}, "
+            + (f"in a pack of {size}" if size > 1 else f"alone, since {why}" if why else "alone")
+        )
+
+    def remark(self, text: str) -> None:
+        self.cell.run.log(text)
+        self.remarks.append(text)
+
+    def _record(self, row: Row) -> None:
+        if row["step"] > self.start:
+            shown = [key for key in ("step", *self.cell.study.curves) if key in row]
+            self.cell.run.log("  ".join(f"{key} {row[key]:.6g}" for key in shown))
+        self._note_training()
+        self.tracked.log(row)
+
+    def _fail(self, cause: str) -> None:
+        self.cell.run.fail(cause)
+        self.failures[self.cell.name] = cause
+
+    def finish(self, member: Member, setting: Mapping[str, Any]) -> None:
+        run, started = self.cell.run, time.monotonic()
+        with self.stage(self.cell.study.train.target, anywhere=False):
+            evidence, weights = concluded(member)
+        self._note_training()
+        files = {
+            WEIGHTS: run.store(WEIGHTS, safetensors.torch.save(weights)),
+            HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(member.history))),
+        }
+        del weights
+        trained = {
+            "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
+            "evidence": evidence | self.workspace.evidence,
+            "files": files | self.workspace.files,
+            "state": self._store_state(member),
+            **setting,
+            "remarks": self.remarks,
+            "commit": commit(self.cell.identities.home),
+            "withheld_commit": own_commit(),
+            "versions": versions(),
+            "token": self.token,
+            "seconds": self.preparing + member.seconds + time.monotonic() - started,
+            "training_seconds": round(member.seconds, 3),
+        }
+        self._predict_and_store(member, trained)
+
+    def _store_state(self, member: Member) -> str | None:
+        """What else training leaves that `predict` may use: attributes and the random state."""
+        attributes = self.attributes.save()
+        for values in attributes.values():
+            values.pop("_parameters", None)
+        content = checkpoints.serialised({"attributes": attributes, "random": member.random})
+        return self.cell.run.store(STATE, content) if len(content) <= MAX_STATE_BYTES else None
+
+    def predict_again(self, member: Member, earlier: Run) -> None:
+        """From the weights of a run that only an edit to `predict` has made stale."""
+        trained, run = dict(earlier.manifest), self.cell.run
+        if trained["state"] is None:
+            raise MustRetrain("its model's attributes were too large to store")
+        state = read_checked(earlier.folder / STATE, trained["state"], earlier.remedy)
+        weights = safetensors.torch.load(earlier.content(WEIGHTS))
+        try:
+            load_weights(member, weights)
+            saved = checkpoints.deserialised(state, self.device)
+            self.attributes.restore({path: own for path, own in saved["attributes"].items() if own})
+        except (RuntimeError, LookupError) as error:
+            raise MustRetrain(f"training changes its layers ({describe(error)})") from None
+        member.random = saved["random"]
+        predicted = trained.pop("predicted")
+        for key in ("evidence", "files"):
+            trained[key] = {k: v for k, v in trained[key].items() if k not in predicted[key]}
+        run.store(STATE, state)
+        for name in trained["files"]:
+            run.store(name, earlier.content(name))
+        trained["seconds"] -= predicted["seconds"]
+        run.log(f"predicting again from the weights of {earlier.code}")
+        self.workspace.evidence.update(trained["evidence"])
+        self.workspace.files.update(trained["files"])
+        try:
+            with without_trainer(member.fit.model):
+                self._predict_and_store(member, trained)
+        except NotPackable:
+            raise MustRetrain("`predict` uses the model's Trainer") from None
+
+    def _predict_and_store(self, member: Member, trained: Mapping[str, Any]) -> None:
+        cell, run, workspace, started = self.cell, self.cell.run, self.workspace, time.monotonic()
+        with self.stage(target := cell.study.predict.target):
+            predictions = predicted(cell, self.data, member, workspace)
+        if fault := prediction_fault(predictions, self.data):
+            self._fail(f"The model {fault}.")
+            return
+        cell.note_loads(target, cell.identities.predictions())
+        files = workspace.files | {PREDICTIONS: run.store(PREDICTIONS, to_parquet(predictions))}
+        seconds = time.monotonic() - started
+        manifest = {
+            **{key: value for key, value in trained.items() if key != "format"},
+            "name": cell.name,
+            "code": run.code,
+            "stages": cell.study.stages,
+            **cell.description(),
+            "data": {
+                "folder": str(self.data.folder.relative_to(cell.root)),
+                "fingerprint": self.data.fingerprint,
+            },
+            "parent": self._parent_record(),
+            "files": trained["files"] | files,
+            "evidence": trained["evidence"] | workspace.evidence,
+            "predicted": {
+                "files": sorted(files.keys() - trained["files"].keys()),
+                "evidence": sorted(workspace.evidence.keys() - trained["evidence"].keys()),
+                "seconds": round(seconds, 3),
+                "commit": commit(cell.identities.home),
+            },
+            "seconds": round(trained["seconds"] + seconds, 3),
+            "finished": now(),
+        }
+        run.log(f"done; selected step {manifest['selected_step']}")
+        write_record(run.folder / "manifest.json", manifest)
+        shutil.rmtree(run.work)
+        for leftover in run.folder.glob(f".*{PARTIAL}"):
+            leftover.unlink()
+
+    def _parent_record(self) -> dict[str, str] | None:
+        if self.parent is None:
+            return None
+        self.parent.content(WEIGHTS)  # still as it was when this run read it
+        return {
+            "folder": str(self.parent.folder.relative_to(self.cell.root)),
+            "weights": self.parent.manifest["files"][WEIGHTS],
+        }

@@ -1,0 +1,56 @@
+"""An experiment's confirmatory reports and exports. A new one moves the last one aside."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from common.store.files import digest, file_hash
+
+EARLIER = "earlier"
+_FILES = ("tables", "figures", "numbers.tex", "report.html", "report.json")  # the summary last
+
+
+def result_of(summary: Mapping[str, Any]) -> str:
+    """Equal for two reports that say the same of the same runs."""
+    origin = [summary["provenance"].get(key) for key in ("Plan", "Code", "Data")]
+    return digest([origin, summary["metrics"], summary["verdicts"]])[:12]
+
+
+def kept_reports(folder: Path) -> list[dict[str, Any]]:
+    paths = [*sorted(folder.glob(f"{EARLIER}/*/report.json")), folder / "report.json"]
+    return [summary for path in paths if (summary := _summary(path))]
+
+
+def _summary(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        summary: dict[str, Any] = json.loads(path.read_bytes())
+        result_of(summary)
+        return summary
+    return None
+
+
+def keep_other_report(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Under the folder's lock. One that an earlier release wrote is kept in any case."""
+    last = _summary(folder / "report.json")
+    if last is None or (result_of(last) == result_of(summary) and last["format"] > 1):
+        return
+    place = (
+        folder / EARLIER / f"{last['provenance']['Plan']}-{file_hash(folder / 'report.json')[:8]}"
+    )
+    place.mkdir(parents=True, exist_ok=True)
+    for name in _FILES:
+        if (folder / name).exists() and not (place / name).exists():
+            (folder / name).rename(place / name)
+
+
+def keep_other_export(path: Path, result: str) -> None:
+    if not path.exists():
+        return
+    with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as archive:
+        if json.loads(archive.read("archive.json"))["result"] == result:
+            return
+    (path.parent / EARLIER).mkdir(exist_ok=True)
+    path.rename(path.parent / EARLIER / f"{path.stem}-{file_hash(path)[:12]}.zip")
