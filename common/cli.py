@@ -1,5 +1,7 @@
 """The `withheld` command: a verb, then an ordinary Hydra command line."""
 
+import atexit
+import gc
 import importlib
 import os
 import re
@@ -87,6 +89,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     line = tuple(argument for argument in rest if argument not in FLAGS)
     as_json, confirmed, only_copies = (flag in rest for flag in FLAGS)
     command = Command(verb, as_json, confirmed, only_copies, line)
+    if arguments is None and verb == "status":
+        gc.disable()  # a large grid is a million objects, and this process ends with them
+        atexit.register(gc.freeze)
     return exit_status(lambda: _run_hydra(command))
 
 

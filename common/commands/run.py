@@ -16,7 +16,6 @@ from common.errors import WithheldError
 from common.experiment.changes import staleness
 from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.generate import ensure_data
-from common.experiment.identity import targets_in
 from common.experiment.study import Extra, load
 from common.launch.devices import Capacity
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
@@ -39,7 +38,7 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     missing = missing_cells(experiments)
     for root in {experiment.root for experiment in experiments}:
         check_writable(root)
-    for target in {target for _, cell in missing for target in targets_in(cell.config)}:
+    for target in {target for _, cell in missing for target in cell.targets}:
         check_defined(target)
     for experiment, _ in missing:
         experiment.study.check_installed()

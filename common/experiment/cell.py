@@ -1,5 +1,6 @@
 """A cell: one point of a grid, and where its run and its data lie."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from common.experiment.identity import Identities, Version, class_name, targets_
 from common.experiment.study import Study, load
 from common.input_file import by_content, inputs_in
 from common.settings import Recipe
-from common.store.files import digest
+from common.store.files import content_hash, digest
 from common.store.runs import Run, State
 
 
@@ -46,10 +47,18 @@ class Cell:
         return self.recipe.plain()
 
     @cached_property
+    def _json(self) -> str:
+        return json.dumps(self.config, sort_keys=True)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return targets_in(self._json)
+
+    @cached_property
     def name(self) -> str:
         """Known before anything runs. The recipe holds the data's recipe and the parent's."""
         prefix = f"{self.recipe.condition}-seed{self.recipe.seed}-"
-        name = prefix + digest(self.config)[:12]
+        name = prefix + content_hash(self._json.encode())[:12]
         # Format 1 hashed the path of an input too.
         if not self.recipe.has_inputs() or (self.identities.runs / name).exists():
             return name
@@ -66,8 +75,7 @@ class Cell:
     @cached_property
     def weights_version(self) -> Version:
         parent = self.parent.serving if self.parent else None
-        targets = tuple(targets_in(self.config))
-        return self.identities.weights(type(self.recipe), self.data_version, targets, parent)
+        return self.identities.weights(type(self.recipe), self.data_version, self.targets, parent)
 
     @cached_property
     def run(self) -> Run:
@@ -107,8 +115,10 @@ class Cell:
 
     def versions(self) -> list[Run]:
         """Its finished runs under any code, newest first. Other stages make other runs."""
-        stages = self.study.stages
-        return [run for run in self.run.versions() if (run.stages or stages)[1:] == stages[1:]]
+        return [run for run in self.run.versions() if self._has_its_stages(run)]
+
+    def _has_its_stages(self, run: Run) -> bool:
+        return (run.stages or self.study.stages)[1:] == self.study.stages[1:]
 
     def result(self) -> Run | None:
         """The finished run that serves this cell, if there is one."""
@@ -122,9 +132,18 @@ class Cell:
         return next(same, None)
 
     def state(self) -> State:
-        state = self.run.state()
-        if state is State.STALE and not (self.versions() or self.trained()):
-            return State.PENDING
+        """As its run's, but a run of other stages does not make it stale."""
+        state = self.run.own_state()
+        if state is not State.PENDING:
+            return state
+        known = self.identities.stale_codes  # so that `status` reads one manifest for each code
+        for run in self.run.siblings():
+            if run.done:
+                if run.code not in known:
+                    same_weights = run.weights_code == self.run.weights_code
+                    known[run.code] = same_weights or self._has_its_stages(run)
+                if known[run.code]:
+                    return State.STALE
         return state
 
     def note_loads(self, stage: str, version: Version) -> None:
@@ -136,6 +155,6 @@ class Cell:
     def _named_files(self) -> list[str]:
         """Those that count already, through its name or its code."""
         inputs = [os.path.expanduser(each["path"]) for each in inputs_in(self.config)]
-        targets = (*targets_in(self.config), *self.study.stages)
+        targets = (*self.targets, *self.study.stages)
         modules = [path_of(module_of(target)) for target in targets]
         return [os.path.realpath(path) for path in (*inputs, *modules) if path]

@@ -5,7 +5,8 @@ all of a study's cells share. Then comes a hash of what is this cell's own: the 
 names, its data's code, and its parent. So a condition in a new file makes no other condition stale.
 """
 
-from collections.abc import Iterator
+import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ TRAINING = (
     "common.training.packed.train_pack",
 )
 PREDICTING = ("common.launch.attempt.predicted", "common.launch.attempt.load_weights")
+_TARGET = re.compile(r'"_target_": ("[^"]*")')
 _READS_ANCESTORS = {"ancestor", "ancestors"}  # through a workspace, and so their predictions too
 
 
@@ -43,17 +45,9 @@ def class_name(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def targets_in(config: Any) -> Iterator[str]:
-    """Each `_target_` in a recipe, such as a condition's model class."""
-    if isinstance(config, dict):
-        for key, value in config.items():
-            if key == "_target_":
-                yield value
-            elif isinstance(value, dict | list):
-                yield from targets_in(value)
-    elif isinstance(config, list):
-        for value in config:
-            yield from targets_in(value)
+def targets_in(recipe: str) -> tuple[str, ...]:
+    """Each `_target_` in a recipe's JSON, such as a condition's model class."""
+    return tuple(json.loads(f"[{','.join(_TARGET.findall(recipe))}]"))
 
 
 class Identities:
@@ -66,6 +60,7 @@ class Identities:
         self.revisions = Revisions(root, study.name, self.home)
         self.runs = root / "runs" / study.name
         self.cells: dict[str, Any] = {}  # the parents, by name, which many cells may share
+        self.stale_codes: dict[str, bool] = {}  # whether runs of that code make a cell stale
         self._known: dict[object, Version] = {}
 
     def data(self, settings: type) -> Version:

@@ -16,7 +16,6 @@ from torch._dynamo.exc import TorchDynamoException
 
 from common.errors import describe, is_disk_full
 from common.experiment.cell import Cell
-from common.experiment.identity import targets_in
 from common.experiment.study import MATMUL_PRECISIONS, load
 from common.launch import process
 from common.launch.job import Failures, Job, launched_runs, read_job
@@ -81,7 +80,7 @@ def _after_parents(path: Path) -> Job:
 def _load_code(job: Job) -> None:
     """Now, beside its hash: by the end of training the checkout may hold other code."""
     study = job.cells[0].study
-    for target in (study.train.target, study.predict.target, *targets_in(job.cells[0].config)):
+    for target in (study.train.target, study.predict.target, *job.cells[0].targets):
         load(target)
     commit(job.cells[0].identities.home)
     own_commit()

@@ -124,10 +124,15 @@ class Run:
             return []
 
     def state(self) -> State:
+        state = self.own_state()
+        return State.STALE if state is State.PENDING and self.versions() else state
+
+    def own_state(self) -> State:
+        """Whatever runs of other code there are."""
         if self.done:
             return State.DONE
         if not os.path.exists(self.folder):
-            return State.STALE if self.versions() else State.PENDING
+            return State.PENDING
         if self._held():
             return State.RUNNING
         if self.done:  # it finished between the two looks
@@ -136,7 +141,7 @@ class Run:
             return State.FAILED
         if self.note("attempt"):
             return State.INTERRUPTED
-        return State.STALE if self.versions() else State.PENDING
+        return State.PENDING
 
     @contextmanager
     def claim(self, wait: float = 0.25) -> Iterator[bool]:
