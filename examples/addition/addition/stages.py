@@ -1,4 +1,4 @@
-"""Generate, train and predict. A change here makes stored runs stale."""
+"""Generate, train and predict. A change to a stage makes stale what rests on it."""
 
 import numpy as np
 import pandas as pd
