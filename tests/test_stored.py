@@ -1,6 +1,7 @@
 """What earlier releases stored must open, whole, in every later one.
 
-Each folder of `tests/stored` holds a store, the overrides that made it, and its report.
+Each folder of `tests/stored` holds a store, the overrides that made it, and its report. One with
+a `conf` folder is of the tutorial's study.
 """
 
 import json
@@ -9,14 +10,21 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab import forget_code
+
 STORED = sorted((Path(__file__).parent / "stored").iterdir())
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
-def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, folder):
+def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, monkeypatch, folder):
     shutil.copytree(folder / "store", lab.root)
     line, expected = (json.loads((folder / f"{n}.json").read_text()) for n in ("line", "report"))
+    if (folder / "conf").exists():
+        monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples" / "addition")
+        forget_code()
+        lab.fixed = (f"--config-dir={folder / 'conf'}",)
     lab("verify", *line)
+    lab("clean", "--yes")
     reports = [lab.json("report", *line)]
     reports += [lab.json("report", f"archive={path}") for path in lab.root.glob("exports/*")]
     for report in reports:
@@ -25,3 +33,17 @@ def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, folde
         )
         assert report["verdicts"].items() >= expected["verdicts"].items()
         assert report["provenance"]["Plan"] == expected["provenance"]["Plan"]
+        assert report["confirmatory"] == expected["confirmatory"]
+
+
+def test_labels_that_format_1_opened_stay_spent_and_its_verdict_is_remembered(toy, monkeypatch):
+    folder = Path(__file__).parent / "stored" / "format1_confirmed"
+    shutil.copytree(folder / "store", toy.root)
+    toy.source = shutil.copytree(Path(__file__).parents[1] / "examples/addition", toy.folder / "a")
+    shutil.copytree(folder / "conf", toy.source / "conf", dirs_exist_ok=True)
+    monkeypatch.syspath_prepend(toy.source)
+    toy.fixed = (f"--config-dir={toy.source / 'conf'}", "experiment=addition/orders")
+    toy.edit("addition/analysis.py", "if low > plan.margin", "if True")
+    assert "'sharing' was inconclusive when" in toy.json("report")["standing"]
+    toy.edit("conf/experiment/addition/orders.yaml", "modulus: 13", "modulus: 11")
+    assert "opened its labels first" in toy.train()["standing"]

@@ -27,7 +27,7 @@ Kind = Literal["module", "file", "listing"]
 
 _OURS = os.path.join(Path(__file__).resolve().parents[1], "")
 _PASSES_THROUGH = (os.path.join(_OURS, "store", "files.py"), __file__)
-_PATH_MODULES = ("pathlib", "glob", "os", "posixpath")
+_PATH_MODULES = {"pathlib", "glob", "os", "posixpath"}
 # Settings of the machine, and caches. A model from a hub is known by its name.
 _SYSTEM = (
     *("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/var/cache/"),
@@ -177,12 +177,16 @@ def _destination(load: Load, caller: FrameType) -> dict[Load, Seen] | None:
     asking = next((frame for frame in frames if _is_source(frame)), None)
     if asking is None or asking.f_code.co_filename.startswith(_OURS):
         return None
-    between = (frame.f_globals.get("__name__", "") for frame in frames[: frames.index(asking)])
-    direct = all(name.partition(".")[0] in _PATH_MODULES for name in between)
+    between = {
+        f.f_globals.get("__name__", "").split(".")[0] for f in frames[: frames.index(asking)]
+    }
+    direct = between <= _PATH_MODULES
     if load.kind == "module":
         if not path.endswith(".py") or is_plumbing(module_at(Path(path))):
             return None
-    elif not direct and (load.kind == "listing" or path.endswith((".py", ".pyc"))):
+    elif "linecache" in between or (
+        not direct and (load.kind == "listing" or path.endswith((".py", ".pyc")))
+    ):
         return None  # a library is looking for a module, or for a line of a traceback
     elif load.kind == "file" and not os.path.isfile(path):
         return None

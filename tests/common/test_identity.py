@@ -48,6 +48,11 @@ def test_an_edit_anywhere_reaches_the_result_and_undoing_it_brings_the_old_runs_
 def test_what_workers_of_their_own_load_counts_too_and_the_study_can_be_moved(sums, monkeypatch):
     monkeypatch.setattr(sums, "folder", sums.source)
     assert finish(sums.start("data.seed=1")).status == 0
+    records = [json.loads(path.read_text()) for path in sums.root.glob("code/sums/*.json")]
+    assert {each["path"] for record in records for each in record["loaded"]} == {
+        "fixed.txt",
+        *(f"sums_study/{name}" for name in ("at_import.txt", "in_train.txt", "named.py")),
+    }
     moved = shutil.copytree(sums.source, sums.source.with_name("moved"))
     shutil.rmtree(sums.source)
     sums.source, sums.fixed = moved, (f"--config-dir={moved / 'conf'}", sums.fixed[1])

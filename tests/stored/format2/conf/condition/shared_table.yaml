@@ -1,0 +1,3 @@
+# @package _global_
+condition_of: addition
+symmetric: true
