@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import to_jsonable_python
 
 from common.errors import UsageError
 
@@ -44,16 +45,32 @@ class Settings(BaseModel):
 
     @classmethod
     @functools.cache
+    def kinds(cls) -> tuple[type[BaseModel], ...]:
+        """This class, and those of its settings, however deep."""
+        queue: list[Any] = [cls]
+        found: dict[type[BaseModel], None] = {}
+        while queue:
+            queue += get_args(kind := queue.pop())
+            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in found:
+                found[kind] = None
+                queue += [field.annotation for field in kind.model_fields.values()]
+        return tuple(found)
+
+    @classmethod
+    @functools.cache
     def has_inputs(cls) -> bool:
-        """Whether any of its settings, however deep, is an `InputFile`."""
-        kinds, seen = [field.annotation for field in cls.model_fields.values()], set()
-        while kinds:
-            kind = kinds.pop()
-            kinds += get_args(kind)
-            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in seen:
-                seen.add(kind)
-                kinds += [field.annotation for field in kind.model_fields.values()]
-        return any("sha256" in kind.model_fields for kind in seen)
+        return any("sha256" in kind.model_fields for kind in cls.kinds())
+
+    @classmethod
+    @functools.cache
+    def defaults(cls) -> dict[str, Any]:
+        """As JSON, by class and field."""
+        return {
+            f"{kind.__name__}.{name}": to_jsonable_python(field.default, fallback=lambda _: None)
+            for kind in cls.kinds()
+            for name, field in kind.model_fields.items()
+            if not (field.is_required() or field.default_factory)
+        }
 
 
 class Targeted(Settings):

@@ -92,7 +92,7 @@ def _bindings(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> dict[
     # Another kind of device would round otherwise, and fail the retention checks for that alone.
     on_gpu = workspace.device.startswith("cuda")
     kind = torch.cuda.get_device_name() if on_gpu else torch.backends.cpu.get_cpu_capability()
-    code = {"hash": workspace.run.code}
+    code = {"hash": workspace.run.code.partition("-")[0]}  # the part that all stages share
     return {"plan": plan, "inputs": inputs, "code": code, "machine": {"device": kind}}
 
 

@@ -87,7 +87,13 @@ def forget_code():
         cached.cache_clear()
     for cached in (reach.code_of, reach.code_at, provenance.commit):
         cached.cache_clear()
-    for record in (loaded._by_stage, loaded._at_import, loaded._written, input_file.absent):
+    for record in (
+        loaded._by_stage,
+        loaded._at_import,
+        loaded._written,
+        loaded.targets,
+        input_file.absent,
+    ):
         record.clear()
     importlib.invalidate_caches()
 

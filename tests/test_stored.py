@@ -33,7 +33,7 @@ def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, monke
         )
         assert report["verdicts"].items() >= expected["verdicts"].items()
         assert report["provenance"]["Plan"] == expected["provenance"]["Plan"]
-        assert report["confirmatory"] == expected["confirmatory"]
+        assert report["confirmatory"] == expected.get("confirmatory", False)
 
 
 def test_labels_that_format_1_opened_stay_spent_and_its_verdict_is_remembered(toy, monkeypatch):

@@ -5,6 +5,7 @@ is listed. What a module loads while it is imported counts for every stage that 
 stage loads counts for that stage's later calls in the process too, since it may have cached it.
 """
 
+import functools
 import importlib
 import os
 import sys
@@ -18,15 +19,16 @@ from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from common.code.contents import Stamp, content_of, names_in, stamp_of
-from common.code.reach import Code, code_at
+from common.code.reach import Code, code_at, code_of
 from common.code.sources import is_library, is_plumbing, module_at, noting_added_paths
 from common.errors import UsageError
 from common.store.files import digest
 
-Kind = Literal["module", "file", "listing"]
+Kind = Literal["module", "name", "file", "listing"]  # a name is one in a module: `a.b.function`
 
 _OURS = os.path.join(Path(__file__).resolve().parents[1], "")
 _PASSES_THROUGH = (os.path.join(_OURS, "store", "files.py"), __file__)
+_FOLDER_READERS = {"pandas", "pyarrow"}  # which take a folder of Parquet files for one table
 _PATH_MODULES = {"pathlib", "glob", "os", "posixpath"}
 # Settings of the machine, and caches. A model from a hub is known by its name.
 _SYSTEM = (
@@ -34,6 +36,8 @@ _SYSTEM = (
     *(os.path.expanduser(f"~/.{name}") for name in ("cache/", "config/", "netrc", "triton/")),
     *(os.path.realpath(v) for k, v in os.environ.items() if v and k in ("HF_HOME", "HF_HUB_CACHE")),
 )
+# The functions of pkgutil and Hydra that look up a dotted name, with the parameter that holds it.
+_BY_NAME = {"resolve_name": "name", "_locate": "path"}
 _EVENTS = {"open", "exec", "os.listdir", "os.scandir"}
 
 
@@ -45,6 +49,8 @@ class Load(NamedTuple):
         """Of what is there now."""
         path = Path(self.path)
         try:
+            if self.kind == "name":
+                return code_of((self.path,)).hash
             if self.kind == "module":
                 return code_at(path).hash
             return content_of(path) if self.kind == "file" else digest(names_in(path))
@@ -72,6 +78,7 @@ _by_stage: dict[str, dict[Load, Seen]] = defaultdict(dict)
 _written: set[str] = set()
 _watches: list[Watch] = []
 _ignored: set[str] = set()
+targets: set[str] = set()  # the names that recipes have given, which count for those recipes alone
 _busy = threading.local()
 
 
@@ -84,7 +91,7 @@ def ignore(folder: Path) -> None:
 def watching(stage: str, home: Path, anywhere: bool = True) -> Iterator[None]:
     if anywhere:  # a new call, which will read again any file that has changed since the last
         for load, seen in [*_by_stage[stage].items()]:
-            if load.kind != "module" and load.hash() != seen.hash:
+            if load.kind in ("file", "listing") and load.hash() != seen.hash:
                 del _by_stage[stage][load]
     _watches.append(Watch(os.path.join(home, ""), anywhere, _by_stage[stage]))
     try:
@@ -103,7 +110,11 @@ def importing() -> Iterator[None]:
     def noted(*arguments: Any) -> Any:
         module, caller = plain(*arguments), sys._getframe(1)
         if caller.f_code.co_name == "import_module" and (path := getattr(module, "__file__", None)):
-            _note("module", path, caller)
+            asker = caller.f_back
+            variable = asker and _BY_NAME.get(asker.f_code.co_name)
+            name = asker.f_locals.get(variable) if asker and variable else None
+            whole = not isinstance(name, str)
+            _note("module", path, caller, name=None if whole else str(name).replace(":", "."))
         return module
 
     bootstrap._gcd_import = noted
@@ -131,9 +142,32 @@ def loaded_by(stage: str, code: Code, known: Collection[str] = ()) -> dict[Load,
         load: seen
         for load, seen in loads.items()
         if not (seen.by_statement and load.path in code.paths)
-        and not (load.path in known or load.path.startswith(folders))
-        and (load.kind == "module" or (load.path not in _written and os.path.exists(load.path)))
+        and not f"{os.path.realpath(load.path)}/".startswith(folders)
+        and _lasts(load)
     }
+
+
+def _lasts(load: Load) -> bool:
+    if load.kind == "name":
+        return load.path not in targets
+    return os.path.exists(load.path) and os.path.realpath(load.path) not in _written
+
+
+def note_reader(owner: Any, name: str) -> None:
+    """Wrap a function that reads its first argument natively, where Python raises no event."""
+    plain = getattr(owner, name)
+
+    @functools.wraps(plain)
+    def noted(*arguments: Any, **options: Any) -> Any:
+        if (
+            arguments
+            and isinstance(arguments[0], str | Path)
+            and "w" not in options.get("mode", "")
+        ):
+            _note("file", arguments[0], sys._getframe(1))
+        return plain(*arguments, **options)
+
+    setattr(owner, name, noted)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -147,22 +181,31 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     elif isinstance(subject, str | os.PathLike) or subject is None:
         if event != "open":
             _note("listing", subject or ".", caller)
-        elif not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        elif not arguments[2] & (os.O_WRONLY | os.O_CREAT):
             _note("file", subject or ".", caller)
         elif _watches:
             _written.add(os.path.realpath(subject or "."))
 
 
-def _note(kind: Kind, subject: Any, caller: FrameType, by_statement: bool = False) -> None:
-    if getattr(_busy, "noting", False) or is_library(name := str(os.fspath(subject))):
+def _note(
+    kind: Kind, subject: Any, caller: FrameType, by_statement: bool = False, name: str | None = None
+) -> None:
+    if getattr(_busy, "noting", False) or is_library(path := str(os.fspath(subject))):
         return
     _busy.noting = True
     try:
         with suppress(OSError, ValueError):
-            load = Load(kind, os.path.realpath(name))
-            if (seen := _destination(load, caller)) is not None and (content := load.hash()):
+            load = Load(kind, os.path.realpath(path))
+            seen = _destination(load, caller)
+            if name:
+                load = Load("name", name)
+            elif kind != "module":  # as it was opened, since a link may be pointed elsewhere
+                load = Load(kind, os.path.abspath(path))
+            if seen is not None and _lasts(load) and (content := load.hash()):
                 by_statement &= load not in seen or seen[load].by_statement
-                stamp = stamp_of(Path(load.path)) if kind == "file" else None
+                stamp = (
+                    stamp_of(Path(load.path)) if os.path.isfile(path) and kind == "file" else None
+                )
                 seen[load] = Seen(content, stamp, by_statement)
     finally:
         _busy.noting = False
@@ -188,7 +231,7 @@ def _destination(load: Load, caller: FrameType) -> dict[Load, Seen] | None:
         not direct and (load.kind == "listing" or path.endswith((".py", ".pyc")))
     ):
         return None  # a library is looking for a module, or for a line of a traceback
-    elif load.kind == "file" and not os.path.isfile(path):
+    elif load.kind == "file" and not (os.path.isfile(path) or between & _FOLDER_READERS):
         return None
     for frame in filter(_is_source, frames):
         file = frame.f_code.co_filename

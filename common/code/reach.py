@@ -18,7 +18,7 @@ from common.code.syntax import ANY, Dotted, Import, Summary, is_docstring, last_
 from common.store.files import digest
 
 _BY_TEXT = {"globals", "eval", "exec"}
-_BY_REGISTRY = {"__subclasses__", "__init_subclass__"}  # a class is then used without being named
+_BY_REGISTRY = {"__subclasses__", "__init_subclass__", "metaclass"}  # use a class unnamed
 # They only move values into another recipe, and those values are in that recipe's name.
 _RECIPE_METHODS = ("dataset", "parent")
 
@@ -149,7 +149,11 @@ class _Reach:
             self._add(source, node, source.summary(node))
 
     def _add(self, source: Source, node: ast.stmt, summary: Summary) -> None:
-        self.parts[source][node.lineno, node.col_offset, ""] = summary.hash
+        movable = [node] == [
+            source.statements[i] for i in source.definitions.get(getattr(node, "name", ""), ())
+        ]
+        place = (0, 0, summary.hash) if movable else (node.lineno, node.col_offset, "")
+        self.parts[source][place] = summary.hash
         self.queue.append((source, summary))
 
     def _follow(self, source: Source, summary: Summary) -> None:
@@ -209,10 +213,10 @@ class _Reach:
 
     def _admit_registries(self) -> bool:
         hooks = {
-            getattr(member, "name", "")
+            getattr(member, "name", None) or getattr(member, "arg", "")
             for key in self.seen
             if isinstance(node := key[0], ast.ClassDef)  # type: ignore[index]
-            for member in node.body
+            for member in (*node.body, *node.keywords)
         }
         if not _BY_REGISTRY.isdisjoint(self.attributes | hooks):
             for source in [*self.parts]:

@@ -67,7 +67,7 @@ class Summary:
     def _visit(self, node: Any) -> None:
         if type(node) is list:
             for item in node:
-                if not is_docstring(item):
+                if not (is_docstring(item) or _only_tells(item)):
                     self._visit(item)
         elif not isinstance(node, ast.AST):
             self._tokens.append(repr(node))
@@ -147,6 +147,7 @@ class Summary:
     def _on_Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Call) and last_name(node.value.func) in _MESSAGE_CALLS:
             self._message(node.value)
+            self._visit([part for part in ast.walk(node.value) if type(part) is ast.Call][1:])
         else:
             self._fields(node)
 
@@ -208,6 +209,13 @@ class Summary:
         hidden = self._local - self._global
         names.update(name for name in self.names if name[0] not in hidden)
         self.names, self._local = names, local
+
+
+def _only_tells(node: object) -> bool:
+    """Whether it prints or logs a message, and calls nothing to make it."""
+    if not (isinstance(node, ast.Expr) and last_name(node.value) in _MESSAGE_CALLS):
+        return False
+    return sum(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(node)) == 1
 
 
 def _is_text(node: ast.AST) -> bool:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from common.code.loaded import loaded_by
-from common.code.sources import module_of, path_of
 from common.experiment.identity import Identities, Version, class_name, targets_in
 from common.experiment.study import Study, load
 from common.input_file import by_content, inputs_in
@@ -70,11 +69,13 @@ class Cell:
 
     @cached_property
     def data_version(self) -> Version:
-        return self.identities.data(type(self.recipe.dataset()))
+        settings = self.recipe.dataset()
+        targets = targets_in(json.dumps(settings.plain(), sort_keys=True)) if self.targets else ()
+        return self.identities.data(type(settings), targets)
 
     @cached_property
     def weights_version(self) -> Version:
-        parent = self.parent.serving if self.parent else None
+        parent = (self.parent.serving, self.parent.token) if self.parent else None
         return self.identities.weights(type(self.recipe), self.data_version, self.targets, parent)
 
     @cached_property
@@ -87,6 +88,12 @@ class Cell:
     def serving(self) -> Run:
         """The run that its children start from, or will."""
         return self.result() or self.run
+
+    @cached_property
+    def token(self) -> str:
+        """That of the training which its children start from."""
+        run = self.result() or self.trained()
+        return str(run.manifest["token"]) if run else "unfinished"
 
     @cached_property
     def data_folder(self) -> Path:
@@ -115,7 +122,13 @@ class Cell:
 
     def versions(self) -> list[Run]:
         """Its finished runs under any code, newest first. Other stages make other runs."""
-        return [run for run in self.run.versions() if self._has_its_stages(run)]
+        return [run for run in self.run.versions() if self.is_of(run)]
+
+    def is_of(self, run: Run) -> bool:
+        """Whether a run of its name has its stages and, defaults included, its settings."""
+        defaults = self.weights_version.defaults
+        same = self.identities.revisions.has_defaults(run.weights_code, defaults)
+        return same and self._has_its_stages(run)
 
     def _has_its_stages(self, run: Run) -> bool:
         return (run.stages or self.study.stages)[1:] == self.study.stages[1:]
@@ -149,12 +162,11 @@ class Cell:
     def note_loads(self, stage: str, version: Version) -> None:
         """Record what the stage of this name has loaded, beside the hash of its code."""
         loads = loaded_by(stage, version.code, self._named_files)
-        self.identities.revisions.note(version.revision, version.code.files, loads, version.parent)
+        self.identities.revisions.note(
+            version.revision, version.code.files, version.defaults, loads, version.parent
+        )
 
     @cached_property
     def _named_files(self) -> list[str]:
-        """Those that count already, through its name or its code."""
-        inputs = [os.path.expanduser(each["path"]) for each in inputs_in(self.config)]
-        targets = (*self.targets, *self.study.stages)
-        modules = [path_of(module_of(target)) for target in targets]
-        return [os.path.realpath(path) for path in (*inputs, *modules) if path]
+        """Those that count already, through its name."""
+        return [os.path.realpath(os.path.expanduser(e["path"])) for e in inputs_in(self.config)]

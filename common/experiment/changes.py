@@ -6,7 +6,7 @@ from datetime import timedelta
 from common.experiment.cell import Cell
 from common.experiment.identity import Version
 from common.store.files import read_note
-from common.store.runs import Run
+from common.store.runs import Run, State
 
 SHOWN = 4  # causes
 
@@ -14,7 +14,7 @@ SHOWN = 4  # causes
 def staleness(cells: Sequence[Cell]) -> Iterator[str]:
     """A sentence for those that train again, and one for those that only predict again."""
     predicting = [(cell, run) for cell in cells if (run := cell.trained())]
-    training = [(c, runs[0]) for c in cells if not c.trained() and (runs := c.versions())]
+    training = [(c, runs[0]) for c in cells if not c.trained() and (runs := _older(c))]
     if training:
         distinct = {(cell.run.code, run.code): (cell, run) for cell, run in training}
         causes = [cause for pair in distinct.values() for cause in _of_weights(*pair)]
@@ -33,12 +33,18 @@ def staleness(cells: Sequence[Cell]) -> Iterator[str]:
         )
 
 
+def _older(cell: Cell) -> list[Run]:
+    return cell.versions() or (cell.run.versions() if cell.state() is State.STALE else [])
+
+
 def _of_weights(cell: Cell, run: Run) -> list[str]:
     if run.code == run.weights_code:
         return ["the release of withheld"]
     causes = _changed(cell, run.weights_code, cell.weights_version)
     if data := read_note(run.folder / "manifest.json").get("data"):
         causes += _changed(cell, data["folder"].rpartition("-")[2], cell.data_version)
+    if not cell.is_of(run):
+        return causes or ["a default of the recipe"]
     return causes or ["the parent run" if cell.parent else "the name of the recipe's class"]
 
 

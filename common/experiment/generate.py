@@ -1,6 +1,6 @@
 """Calling a study's `generate` for a cell, unless the store has that data."""
 
-from common.code.loaded import watching
+from common.code.loaded import targets, watching
 from common.experiment.cell import Cell
 from common.store.data import Generated, ensure_dataset
 
@@ -10,6 +10,7 @@ def ensure_data(cell: Cell) -> None:
 
     def generate() -> Generated:
         function = stage.load()
+        targets.update(cell.targets)
         with watching(stage.target, cell.identities.home):
             generated: Generated = function(settings)
         cell.note_loads(stage.target, cell.data_version)

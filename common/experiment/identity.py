@@ -15,6 +15,7 @@ from common.code.loaded import ignore
 from common.code.reach import Code, code_of
 from common.code.sources import import_root, module_of
 from common.experiment.study import Study
+from common.settings import Settings
 from common.store.files import digest
 from common.store.revisions import Revisions
 from common.store.runs import Run
@@ -38,6 +39,7 @@ class Version:
 
     revision: str
     code: Code
+    defaults: dict[str, Any]  # of its settings
     parent: str | None = None  # the token of the parent run
 
 
@@ -63,17 +65,27 @@ class Identities:
         self.stale_codes: dict[str, bool] = {}  # whether runs of that code make a cell stale
         self._known: dict[object, Version] = {}
 
-    def data(self, settings: type) -> Version:
-        if settings not in self._known:
+    def data(self, settings: type[Settings], targets: tuple[str, ...]) -> Version:
+        if (settings, targets) not in self._known:
             generate = self.study.generate.target
-            code = code_of((generate, class_name(settings)))
+            code = code_of((generate, class_name(settings), *targets))
             name = digest([generate, code.hash])[:10]
-            self._known[settings] = Version(self.revisions.present(name), code)
-        return self._known[settings]
+            self._known[settings, targets] = self._version(name, code, settings.defaults())
+        return self._known[settings, targets]
+
+    def _version(
+        self, name: str, code: Code, defaults: dict[str, Any], parent: str | None = None
+    ) -> Version:
+        return Version(self.revisions.present(name, defaults, parent), code, defaults, parent)
 
     def weights(
-        self, recipe: type, data: Version, targets: tuple[str, ...], parent: Run | None
+        self,
+        recipe: type[Settings],
+        data: Version,
+        targets: tuple[str, ...],
+        parent: tuple[Run, str] | None,
     ) -> Version:
+        """`parent` is the run that it starts from, with the token of that one's training."""
         key = recipe, data.revision, targets, parent
         if key not in self._known:
             study = self.study
@@ -83,13 +95,11 @@ class Identities:
             origin = token = None
             if parent:
                 whole = not _READS_ANCESTORS.isdisjoint(code.attributes)
-                origin = parent.name, parent.code if whole else parent.weights_code
-                token = parent.manifest["token"] if parent.done else "unfinished"
+                run, token = parent
+                origin = run.name, run.code if whole else run.weights_code
             shared = digest([stages, code_of(roots).hash])[:10]
             own = digest([code.hash, data.revision, origin])[:10]
-            self._known[key] = Version(
-                self.revisions.present(f"{shared}-{own}", token), code, token
-            )
+            self._known[key] = self._version(f"{shared}-{own}", code, recipe.defaults(), token)
         return self._known[key]
 
     def predictions(self) -> Version:
@@ -97,5 +107,5 @@ class Identities:
             predict = self.study.predict.target
             code = code_of((*PREDICTING, predict, self.study.recipe.target))
             name = digest([predict, code.hash])[:8]
-            self._known["predictions"] = Version(self.revisions.present(name), code)
+            self._known["predictions"] = self._version(name, code, {})
         return self._known["predictions"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import StrictBool
 
-from common.code.loaded import importing
+from common.code.loaded import importing, targets
 from common.code.sources import check_defined
 from common.errors import UsageError
 from common.settings import Name, Settings, Targeted
@@ -65,6 +65,7 @@ class Study(Settings):
 @functools.cache
 def load(target: str) -> Any:
     check_defined(target)
+    targets.add(target)
     before = _matmul_precision()
     with importing():
         found = pkgutil.resolve_name(target)

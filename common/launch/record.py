@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ from common.training import checkpoints
 from common.training.attributes import Attributes
 from common.training.member import Member, Row
 from common.training.step import NotPackable, without_trainer
+from common.training.values import CONTAINERS, SCALARS, TENSORS, fingerprint
 
 MAX_STATE_BYTES = 256 << 20
 
@@ -64,6 +66,7 @@ class Attempt:
         self._note_training()  # now, so that no checkpoint is resumed after an edit
         member.on_row, member.on_failure, member.on_remark = self._record, self._fail, self.remark
         self.attributes.watch({"model": member.fit.model})
+        self.unsaveable = self._unsaveable()
         self.preparing = time.monotonic() - started
         return member
 
@@ -120,6 +123,9 @@ class Attempt:
             HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(member.history))),
         }
         del weights
+        earlier = self.cell.trained()  # its children stay as they are if it has the same weights
+        again = earlier.manifest if earlier else {"files": {}}
+        token = again["token"] if again["files"].get(WEIGHTS) == files[WEIGHTS] else self.token
         trained = {
             "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
             "evidence": evidence | self.workspace.evidence,
@@ -130,14 +136,27 @@ class Attempt:
             "commit": commit(self.cell.identities.home),
             "withheld_commit": own_commit(),
             "versions": versions(),
-            "token": self.token,
+            "token": token,
             "seconds": self.preparing + member.seconds + time.monotonic() - started,
             "training_seconds": round(member.seconds, 3),
         }
         self._predict_and_store(member, trained)
 
+    def _unsaveable(self) -> dict[str, Any]:
+        """Those attributes of the model, and the globals of the study's own modules."""
+        marks = self.attributes.unsaveable()
+        for file in self.cell.weights_version.code.files:
+            name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            if name in sys.modules and not name.startswith("common."):
+                for key, value in vars(sys.modules[name]).items():
+                    if type(value) in SCALARS | CONTAINERS | TENSORS and not key.startswith("__"):
+                        marks[f"{name}.{key}"] = fingerprint(value)
+        return marks
+
     def _store_state(self, member: Member) -> str | None:
         """What else training leaves that `predict` may use: attributes and the random state."""
+        if self._unsaveable() != self.unsaveable:
+            return None
         attributes = self.attributes.save()
         for values in attributes.values():
             values.pop("_parameters", None)
@@ -148,7 +167,7 @@ class Attempt:
         """From the weights of a run that only an edit to `predict` has made stale."""
         trained, run = dict(earlier.manifest), self.cell.run
         if trained["state"] is None:
-            raise MustRetrain("its model's attributes were too large to store")
+            raise MustRetrain("training leaves state that cannot be stored")
         state = read_checked(earlier.folder / STATE, trained["state"], earlier.remedy)
         weights = safetensors.torch.load(earlier.content(WEIGHTS))
         try:

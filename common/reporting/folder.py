@@ -32,7 +32,7 @@ def write_report(report: Report) -> Path:
 
     with FileLock(report.folder / ".lock"):
         if report.confirmatory:
-            keep_other_report(report.folder, report.summary())
+            keep_other_report(report.folder, report.summary(), files)
         for name, content in files.items():
             write_bytes(report.folder / name, content)
         for old in [*report.folder.glob("tables/*"), *report.folder.glob("figures/*")]:

@@ -32,14 +32,17 @@ def _summary(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def keep_other_report(folder: Path, summary: Mapping[str, Any]) -> None:
+def keep_other_report(folder: Path, summary: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
     """Under the folder's lock. One that an earlier release wrote is kept in any case."""
     last = _summary(folder / "report.json")
-    if last is None or (result_of(last) == result_of(summary) and last["format"] > 1):
+    tables = {f"tables/{path.name}": path.read_bytes() for path in folder.glob("tables/*.csv")}
+    same = last and last["format"] > 1 and result_of(last) == result_of(summary)
+    if last is None or (same and tables.items() <= files.items()):
         return
-    place = (
-        folder / EARLIER / f"{last['provenance']['Plan']}-{file_hash(folder / 'report.json')[:8]}"
+    content = digest(
+        [file_hash(folder / "report.json"), (folder / "report.json").stat().st_mtime_ns]
     )
+    place = folder / EARLIER / f"{last['provenance']['Plan']}-{content[:8]}"
     place.mkdir(parents=True, exist_ok=True)
     for name in _FILES:
         if (folder / name).exists() and not (place / name).exists():

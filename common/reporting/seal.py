@@ -123,7 +123,7 @@ class Seal:
     def analysis(self) -> str:
         """The hash of the code that turns labels into verdicts, with all that it has loaded."""
         study = self.experiment.study
-        code = code_of((study.analyse.target, study.plan.target))
+        code = code_of((study.analyse.target, study.plan.target, study.recipe.target))
         loads = loaded_by(study.analyse.target, code).values()
         return digest([code.hash, sorted(seen.hash for seen in loads)])[:12]
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pandas.io.parquet
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 from filelock import FileLock
 
-import common.code.loaded  # noqa: F401  (it must listen before a study's module reads a file)
+from common.code.loaded import note_reader
 from common.store.files import (
     content_hash,
     digest,
@@ -21,6 +23,11 @@ from common.store.files import (
     write_bytes,
     write_record,
 )
+
+# Here, since each study imports this module before it reads a file.
+note_reader(pandas.io.parquet, "_get_path_or_handle")
+note_reader(pyarrow.parquet, "read_table")
+note_reader(pyarrow.csv, "read_csv")
 
 
 @dataclass(frozen=True)

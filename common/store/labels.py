@@ -15,6 +15,9 @@ MIN_ROWS = 10  # fewer could be part of another table by chance
 
 def hashed_table(data: Dataset, split: str) -> pd.DataFrame:
     parts = {OPEN: data.read(split), SEALED: from_parquet(data.content(sealed_file(split)))}
+    # A feature that is rescaled, as by the training split's mean, keeps its order.
+    floats = parts[OPEN].select_dtypes("floating")
+    parts[OPEN] = parts[OPEN].join((floats.rank(method="dense") - 1).add_suffix("/rank"))
     return pd.DataFrame(
         {
             f"{prefix}{name}": _hashes(column)
@@ -41,8 +44,8 @@ def same_labels(one: pd.DataFrame, other: pd.DataFrame) -> bool:
     if len(small) < min(MIN_ROWS, len(large)) or small.empty:
         return False
     labels, features = (_paired(small, large, prefix) for prefix in (SEALED, OPEN))
-    if len(small) == len(large) and not features:  # examples are then known only by their place
-        return any(small[a].equals(large[b]) for a, b in labels)
+    if not features:  # examples are then known only by their place
+        return any(small[a].equals(large[b][: len(small)]) for a, b in labels)
     for label in labels:
         agreeing = [pair for pair in features if _within(small, large, [label, pair])]
         # A column that was edited is left out, if the others tell most examples apart.

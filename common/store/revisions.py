@@ -38,21 +38,27 @@ class Revisions:
             self._records[revision] = read_record(path, REMEDY) if path.exists() else {}
         return self._records[revision]
 
-    def present(self, code: str, parent: str | None = None) -> str:
+    def present(self, code: str, defaults: Mapping[str, Any], parent: str | None = None) -> str:
         """`parent` is the token of the finished run that this one starts from."""
         for number in itertools.count():
             revision = f"{code}.{number}" if number else code
             record = self.record(revision)
-            if not record or (record["parent"] == parent and not self.changed_loads(revision)):
+            same = record.get("parent", parent) == parent and self.has_defaults(revision, defaults)
+            if same and not self.changed_loads(revision):
                 break
         return revision
+
+    def has_defaults(self, revision: str, defaults: Mapping[str, Any]) -> bool:
+        """A run's name leaves out settings at their defaults, so those must not have changed."""
+        then = self.record(revision).get("defaults", {})
+        return all(defaults.get(field, value) == value for field, value in then.items())
 
     def changed_loads(self, revision: str) -> list[str]:
         loads = self.record(revision).get("loaded", ())
         return [each["path"] for each in loads if not self._holds(each)]
 
     def _holds(self, entry: Mapping[str, Any]) -> bool:
-        path = self.home / entry["path"]
+        path = Path(entry["path"]) if entry["kind"] == "name" else self.home / entry["path"]
         with suppress(OSError):
             if entry["stamp"] and entry["stamp"] == stamp_of(path):
                 return True
@@ -62,6 +68,7 @@ class Revisions:
         self,
         revision: str,
         sources: Mapping[str, str],
+        defaults: Mapping[str, Any],
         loads: Mapping[Load, Seen],
         parent: str | None = None,
     ) -> None:
@@ -85,7 +92,8 @@ class Revisions:
                 for (kind, path), seen in entries.items():
                     entry = {"kind": kind, "path": path, "hash": seen.hash, "stamp": seen.stamp}
                     known.setdefault((kind, path), entry)
-                record = {"sources": sources, "parent": parent, "loaded": [*known.values()]}
+                record = {"sources": sources, "defaults": defaults, "parent": parent}
+                record["loaded"] = [*known.values()]
                 write_record(self.folder / f"{revision}.json", record)
                 self._records[revision] = record
         self._noted[revision] = loads

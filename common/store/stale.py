@@ -97,7 +97,7 @@ class _Present:
             return None  # its code is not installed here
         if cell and cell.run == run:
             return None
-        replaced = cell is not None and _is_whole(cell)
+        replaced = cell is not None and cell.is_of(run) and _is_whole(cell)
         if run.done:
             why = "stale, and replaced" if replaced else "stale, and the ONLY copy"
             return Unused(run.folder, why, only_copy=not replaced)

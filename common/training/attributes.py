@@ -31,6 +31,7 @@ from common.training.values import (
     TENSORS,
     attributes_of,
     checksum,
+    fingerprint,
     generator_state,
     is_holder,
     items_of,
@@ -79,6 +80,18 @@ class Attributes:
             path: self._contents(attributes_of(own)) for path, own in self._holders(self._roots)
         }
         return {path: values for path, values in found.items() if values}
+
+    def unsaveable(self) -> dict[str, Any]:
+        """A mark of each attribute that `save` cannot hold, which changes when that does."""
+        return {
+            f"{path}.{name}": fingerprint(value) if callable(value) else _pickled(value)
+            for path, holder in self._holders(self._roots)
+            for name, value in attributes_of(holder)
+            if type(value) not in CONTAINERS
+            and not (self._is_large(value) or is_holder(value))
+            and not isinstance(value, Optimizer | LRScheduler)
+            and self._content(value, ()) is _NO_DATA
+        }
 
     def restore(self, saved: Saved) -> None:
         """`LookupError` says that the objects are too unlike those that were saved."""
@@ -137,11 +150,8 @@ class Attributes:
             return checksum(value), value.requires_grad
         if isinstance(value, np.ndarray):
             return (self._of_loaders and value.nbytes >= UNWATCHED_ARRAY) or checksum(value)
-        if not self._of_loaders:
-            try:
-                return zlib.crc32(pickle.dumps(value))
-            except (pickle.PicklingError, TypeError, AttributeError):
-                pass
+        if not self._of_loaders and (mark := _pickled(value)) != id(value):
+            return mark
         return [*(value.values() if type(value) in MAPPINGS else value)]
 
     def _is_unchanged(self, value: Any) -> bool:
@@ -195,6 +205,13 @@ class Attributes:
         if kind is set and any(type(part) is dict for part in kept.values()):
             return _NO_DATA
         return [*kept.values()] if kind is deque else kind(kept.values())
+
+
+def _pickled(value: object) -> int:
+    try:
+        return zlib.crc32(pickle.dumps(value))
+    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):
+        return id(value)
 
 
 def _restored(present: Any, saved: Any, storages: set[int]) -> Any:

@@ -73,7 +73,7 @@ def test_an_only_copy_goes_only_under_its_own_flag_and_only_if_it_is_named(sums)
     old, whole_store = sums.folders(), Lab(sums.folder, sums.fixed[0])
     sums.set("train", 1)
     assert "Only copies are kept (2)" in whole_store("clean", "--yes").out
-    assert whole_store.json("clean", "--yes", "--only-copies", "seed=1", "added=3") == []
+    assert whole_store.json("clean", "--yes", "--only-copies", "seed=1", "trainer.lr=0.5") == []
     assert all(folder.exists() for folder in old)
     whole_store("clean", "--yes", "--only-copies", "seed=1,5", "condition=one", "data.seed=100")
     assert [folder.exists() for folder in old] == [True, False]

@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from common.cli import CONFIGS
@@ -96,6 +98,7 @@ def test_edits_that_cannot_change_a_result_make_nothing_stale(sums):
         (STAGES, "def train(recipe, data,", "def train(recipe: 'SumsRecipe', data: object,"),
         (STAGES, "in_train = 0", "in_train: int = 0"),
         (STAGES, "import torch\n", "import torch\nimport math\n\ndef unused(): return math.pi\n"),
+        (STAGES, "    in_predict = 0", "    print(f'predicting {recipe}')\n    in_predict = 0"),
         ("helpers.py", "HELPER = 0", "HELPER = 0\nUNUSED = 1"),
         (SETTINGS, "    forked: bool", "    forked: bool\n    unused: int = 3"),
         (SETTINGS, "    public: bool", "    idle: str = ''\n    public: bool"),
@@ -176,10 +179,9 @@ def test_new_predictions_are_a_fresh_stores_whatever_training_left_behind(sums, 
         "self.steps = getattr(self, 'steps', 0) + torch.rand(()).item()\n        return 0 *",
     )
     total(sums)
-    before = tokens(sums, "data.seed=1")
     sums.edit(STAGES, "in_predict = 0", f"in_predict = {used}")
     again = total(sums)
-    assert (tokens(sums, "data.seed=1") != before) == trains
+    assert ("training again" in (sums.folders("data.seed=1")[0] / "log.txt").read_text()) == trains
     sums.root = sums.folder / "fresh"
     assert again == total(sums) != 0
 
@@ -261,7 +263,9 @@ def edited_checkout(tmp_path):
             assert old in text
             (tmp_path / name).write_text(text.replace(old, new))
         command = [sys.executable, "-B", "-c", program]
-        theirs = subprocess.check_output(command, cwd=tmp_path, text=True).split()
+        theirs = subprocess.check_output(
+            command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path, text=True
+        ).split()
         ours = experiment("experiment=opm/quick", "condition=opm_shared", "seed=0")
         cell = ours.cells[0]
         before = (cell.data_folder.name, cell.name, *cell.run.code.split("_"), ours.identity)
@@ -333,3 +337,70 @@ def test_provenance_names_the_studys_own_commit_and_whether_its_plan_was_in_it(s
     assert provenance["Plan committed before its labels opened"] == "no"
     git("commit", "--quiet", "-am", "Too late")
     assert sums.json("report")["provenance"]["Plan committed before its labels opened"] == "no"
+
+
+NUMBER = "\ndef number():\n    return 1\n"
+
+
+@pytest.mark.parametrize("stage", ["generate", "train"])
+@pytest.mark.parametrize("module", ["helpers", "sums_study.stages"])
+@pytest.mark.parametrize("given", ["{_target_: %s.number}", "%s.number"])
+def test_a_function_that_a_setting_names_counts(sums, stage, module, given):
+    file = sums.source / f"{module.replace('.', '/')}.py"
+    file.write_text(file.read_text() + NUMBER)
+    sums.edit(SETTINGS, "    public: bool", "    named: dict | str\n    public: bool")
+    sums.edit(SumsLab.PLAN, "public: false", f"public: false, named: {given % module}")
+    named = f"{'data' if stage == 'generate' else 'recipe.data'}.named"
+    call = f"instantiate({named})" if "{" in given else f"get_method({named})()"
+    sums.edit(STAGES, "import torch\n", "import torch\nfrom hydra.utils import *\n")
+    sums.edit(STAGES, f"in_{stage} = 0", f"in_{stage} = {call}")
+    assert total(sums, "seed=0") == 1
+    sums.set("predict", 10)
+    assert "0 to train" in sums("run", IN_PROCESS, "data.seed=1", "seed=0").err
+    sums.edit(file.relative_to(sums.source), "return 1", "return 2")
+    assert total(sums, "seed=0") == 12
+
+
+@pytest.mark.parametrize(
+    ("reading", "write"),
+    [
+        ("pd.read_parquet('link')['n'][0]", lambda p, n: pd.DataFrame({"n": [n]}).to_parquet(p)),
+        ("int(__import__('numpy').memmap('link')[0])", lambda p, n: p.write_bytes(bytes([n]))),
+    ],
+)
+def test_a_file_counts_however_it_is_read_and_wherever_its_link_points(sums, reading, write):
+    sums.edit(STAGES, "in_generate = 0", f"in_generate = {reading}")
+    write(Path("first"), 1), write(Path("second"), 3)
+    os.symlink("first", "link")
+    assert total(sums, "seed=0") == 1
+    write(Path("first"), 2)
+    assert total(sums, "seed=0") == 2
+    os.unlink("link"), os.symlink("second", "link")
+    assert total(sums, "seed=0") == 3
+
+
+def test_a_run_at_an_earlier_default_never_stands_in_and_is_never_replaced(sums):
+    sums.edit(STAGES, "recipe.by_default", "(lambda r: getattr(r, 'by_' + 'default'))(recipe)")
+    total(sums)
+    old = sums.folders("data.seed=1")
+    sums.set("default", 4)
+    assert "runs are missing" in sums("report", "data.seed=1", "accept_stale=true", status=1).err
+    assert total(sums) == 4
+    sums("clean", "data.seed=1", "--yes")
+    assert all(folder.exists() for folder in old)
+
+
+@pytest.mark.parametrize(
+    ("left", "used"),
+    [
+        ("self.seen = pd.Series([5])", "model.seen[0]"),
+        ("self.seen = lambda: 5", "model.seen()"),
+        ("SEEN.append(5)", "SEEN[0]"),
+    ],
+)
+def test_state_that_cannot_be_stored_is_made_again_by_training(sums, left, used):
+    sums.edit(STAGES, "HERE = ", "SEEN = []\nHERE = ")
+    sums.edit(STAGES, "return 0 *", f"{left}\n        return 0 *")
+    total(sums, "seed=0")
+    sums.edit(STAGES, "in_predict = 0", f"in_predict = {used}")
+    assert total(sums, "seed=0") == 5

@@ -250,3 +250,24 @@ def test_a_plan_that_declares_itself_exploratory_confirms_nothing_and_guards_not
     draft.write_text(draft.read_text().replace("seed: 100", "seed: 1"))
     assert "total" in sums.train("data.seed=1")["metrics"]
     assert "declares itself exploratory" in sums.train("experiment=sums/draft")["standing"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "test.assign(x=(test['x'] - data.seed) / 3)",
+        "test.assign(x=range(12))[: 11 if data.seed == 1 else 12]",
+    ],
+)
+def test_a_fixed_test_set_stays_shut_when_it_is_rescaled_or_known_only_by_its_order(sums, table):
+    sums.edit(PLAN, "public: false", "public: true")
+    sums.edit(STAGES, "Split(test,", f"Split({table},")
+    assert is_shut(sums.train("data.seed=1"))
+
+
+def test_a_confirmatory_table_is_kept_when_only_its_presentation_is_edited(sums):
+    folder = Path(sums.train()["dir"])
+    table = (folder / "tables/main.csv").read_bytes()
+    sums.edit("sums_study/analysis.py", "str(findings.metrics)", "'other'")
+    sums("report"), sums("report")
+    assert [path.read_bytes() for path in folder.glob("earlier/*/tables/main.csv")] == [table]

@@ -138,14 +138,17 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
             preparation.prepared_graph(*arguments)
 
 
-def test_a_model_that_changed_on_disk_stops_the_next_stage(lab, llama, tmp_path):
+def test_a_model_that_changed_on_disk_makes_the_stages_that_read_it_stale(lab, llama, tmp_path):
     model = shutil.copytree(llama, tmp_path / "model")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(evaluation, "probe", None)
         lab("run", IN_PROCESS, *tiny(model), status=1)
+    assert lab.states(*tiny(model))[:2] == ["done", "done"]
     config = json.loads((model / "config.json").read_text())
     (model / "config.json").write_text(json.dumps(config | {"rms_norm_eps": 0.1}))
-    assert f"The model '{model}' has changed" in lab("run", IN_PROCESS, *tiny(model), status=1).err
+    assert lab.states(*tiny(model))[:2] == ["stale", "stale"]
+    error = lab("run", IN_PROCESS, *tiny(model), "accept_stale=true", status=1).err
+    assert f"The model '{model}' has changed" in error
 
 
 def test_an_interrupted_final_keeps_the_answers_that_it_had(copied, monkeypatch):
