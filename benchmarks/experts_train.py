@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
+from lightning import LightningModule
 from torch import nn
 
 from benchmarks.plain_expert_training import PlainExpert
@@ -46,7 +47,7 @@ def measure() -> Iterator[Result]:
     shelf = Shelf(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
     tensors = base.tensors(DTYPES[precision])
     parent = Part(base.config, tensors)
-    order = shelf.fit(parent, quotas_of(recipe), recipe.seed)  # type: ignore[arg-type]
+    order = shelf.fit(LightningModule(), quotas_of(recipe), recipe.seed)
     gathered = PackBatches([order], CPU)
     updates = [drawn(gathered.of_member(0, n)) for n in range(WARM_UP + UPDATES)]
 

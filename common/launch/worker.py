@@ -168,7 +168,7 @@ class _Worker:
         return [cell for cell in job.cells if not cell.run.done and cell.name not in self.failures]
 
     def _uncompiled(self, job: Job, error: Exception) -> list[Job]:
-        self.not_compiled = describe(error)
+        self.not_compiled = describe(getattr(error, "inner_exception", error))
         return [job]
 
     def _train(self, job: Job, start: int) -> Sequence[Job]:

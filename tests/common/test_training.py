@@ -209,7 +209,7 @@ def test_a_compiled_pack_logs_as_an_eager_one_does(zoo):
     line = ("kind=Logging", "trainer.max_steps=6", "launch.pack_size=2")
     zoo.train(*line)
     eager, zoo.root = zoo.folders(*line), zoo.folder / "compiled"
-    zoo.train(*line, "launch.compile=true")
+    zoo("run", *line, "launch.compile=true")  # in a worker, whose compiler no other test has used
     assert all(each["compiled"] and len(each["pack"]) == 2 for each in zoo.manifests(*line))
     for folders in zip(eager, zoo.folders(*line), strict=True):
         pd.testing.assert_frame_equal(*(pd.read_parquet(f / "history.parquet") for f in folders))
