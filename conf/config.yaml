@@ -24,6 +24,7 @@ data:
 launch:
   pack_size: auto    # cells that train as one stacked model
   largest_pack: {cpu: 1, cuda: 1}  # the bound for `auto`; a study opts in to packs here
+  pack_of_one: false # a cell with no others still trains as a pack does
   compile: auto      # torch.compile the training step: true, false, or where it repays
   compile_from: {cpu: null, cuda: null}  # for `auto`: steps of one shape, for each worker
   threads: 1         # for each worker

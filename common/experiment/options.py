@@ -33,6 +33,7 @@ class CompileFrom(Settings):
 class Launch(Settings):
     pack_size: Annotated[Count, Field(le=512)] | Literal["auto"]
     largest_pack: LargestPack
+    pack_of_one: StrictBool
     compile: StrictBool | Literal["auto"]
     compile_from: CompileFrom
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]

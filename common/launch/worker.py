@@ -179,8 +179,9 @@ class _Worker:
         _begin(job)
         first = job.cells[0].run
         not_packed = first.note("attempt")["not_packed"]
-        # A pack of one is how a lone cell is compiled whole, and replayed as a CUDA graph.
-        packed = len(job.cells) > 1 or (compiled and not_packed is None)
+        # A pack of one is also how a lone cell is compiled whole, and replayed as a CUDA graph.
+        wanted = compiled or job.options.launch.pack_of_one
+        packed = len(job.cells) > 1 or (wanted and not_packed is None)
         packed = checkpoints.is_packed(first.work) if start and len(job.cells) == 1 else packed
         on_gpu = self.device.type == "cuda"
         setting = {
@@ -230,7 +231,7 @@ def _taken_apart(job: Job, reason: str) -> list[Job]:
     """Cells of several recipes are tried again by recipe. Those of one recipe train alone."""
     for cell in job.cells:
         _start_afresh(cell)
-    if len(job.cells) == 1 and job.compiled:
+    if len(job.cells) == 1 and job.compiled and not job.options.launch.pack_of_one:
         return [_begin(job, UNTOLD)]
     if len(groups := _by_recipe(job)) > 1:
         return [

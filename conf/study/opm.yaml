@@ -33,6 +33,7 @@ trainer:
   batch_size: 256
 
 launch:
+  pack_of_one: true
   largest_pack: {cpu: 1, cuda: 32}
   compile_from: {cpu: 15000, cuda: 25000}
 

@@ -40,6 +40,7 @@ trainer:
   validate_every: 20
 
 launch:
+  pack_of_one: true
   largest_pack: {cpu: 1, cuda: 32}
 
 plan:

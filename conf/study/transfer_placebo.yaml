@@ -29,6 +29,7 @@ trainer:
   validate_every: 512
 
 launch:
+  pack_of_one: true
   largest_pack: {cpu: 32, cuda: 256}
   compile_from: {cpu: 120000}
 
