@@ -43,7 +43,12 @@ def measure() -> Iterator[Result]:
             return side_by_side(
                 name,
                 lambda: step_seconds(
-                    train(recipe, data), settings, WARM_UP, STEPS, precision != "32-true"
+                    train(recipe, data),
+                    settings,
+                    WARM_UP,
+                    STEPS,
+                    packed=True,
+                    compiled=precision != "32-true",
                 ),
                 plain,
                 ROUNDS,

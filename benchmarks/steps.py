@@ -25,7 +25,12 @@ SIDE = 2048  # of the square matrices that measure the peak
 
 
 def step_seconds(
-    fit: Fit, settings: TrainerSettings, warm_up: int, steps: int, compiled: bool = False
+    fit: Fit,
+    settings: TrainerSettings,
+    warm_up: int,
+    steps: int,
+    packed: bool = False,
+    compiled: bool = False,
 ) -> float:
     """The time from one step to the next inside the real training loop, Lightning included."""
     ticks: list[float] = []
@@ -37,8 +42,8 @@ def step_seconds(
 
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Interrupted):
         member = Member(Fit(fit.model, fit.rows, fit.sampler), settings, CPU, Path(folder))
-        if compiled:  # as a worker does it
-            train_pack([member], compiled=True, on_step=tick)
+        if packed:  # as under `launch.pack_of_one`
+            train_pack([member], compiled=compiled, on_step=tick)
         else:
             train_alone(member, on_step=tick)
     return (ticks[-1] - ticks[-1 - steps]) / steps
