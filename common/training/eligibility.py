@@ -42,6 +42,9 @@ def _obstacles(member: Member) -> Iterator[str]:
     if settings.accumulate_grad_batches > 1:
         yield "it accumulates gradients"
     yield from hooked(model)
+    for layer in model.modules():
+        if isinstance(layer, nn.RNNBase):
+            yield f"nn.{type(layer).__name__} cannot be stacked"
     if any(map(nn.parameter.is_lazy, model.parameters())):
         yield "it has lazy parameters"
     if len({p.dtype for p in model.parameters() if p.requires_grad}) > 1:

@@ -36,6 +36,7 @@ class Researcher(RuleBasedStateMachine):
         self.values |= {"threshold": 0.5, "seed": 100}
         self.first_plan, self.first_verdict = {}, {}  # by the labels
         self.reports, self.finished, self.reads = set(), set(), 0
+        self.fresh_seed = 200
         labelled = FinishedGrid.labelled
 
         def watched(*arguments):
@@ -66,6 +67,12 @@ class Researcher(RuleBasedStateMachine):
         report = self.command("run", departure, switch, kill)
         if report and switch != ("accept_stale=true",):
             assert "has changed since commit" not in report["standing"]
+
+    @rule(departure=st.sampled_from([("seed=0",), ("data.seed=1",), ("added=9",)]), switch=SWITCHES)
+    def give_the_plan_a_fresh_seed_and_depart_from_it(self, departure, switch):
+        self.values["seed"] = self.fresh_seed = self.fresh_seed + 1
+        self.lab.set("seed", self.fresh_seed)
+        self.run(departure, switch, None)
 
     @rule()
     def run_the_plan(self):
