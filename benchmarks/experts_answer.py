@@ -15,7 +15,7 @@ from benchmarks.plain_experts import PlainGraph
 from benchmarks.steps import CPU, HAS_BF16
 from benchmarks.timing import Result, seconds
 from common.experiment.library import experiment
-from common.launch.process import reset
+from common.training.process import prepare_process
 from peer_experts.directory import Directory
 from peer_experts.graph import Weights, write_graph
 from peer_experts.owners import Owners
@@ -34,7 +34,7 @@ def measure() -> Iterator[Result]:
     paper = experiment("experiment=peer_experts/paper", "data.seed=1", "data.development.people=8")
     recipe, threads = paper.cells[-1].recipe, paper.options.launch.cores
     assert isinstance(recipe, GraphRecipe)
-    reset(threads, CPU)
+    prepare_process(threads, CPU)
     questions = question_splits(recipe.dataset())["development"]["question"].tolist()
     directory = Directory(
         name=recipe.directory.name,

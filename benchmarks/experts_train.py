@@ -20,10 +20,10 @@ from benchmarks.plain_experts import whole_model
 from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
 from benchmarks.timing import Result, Work, seconds
 from common.experiment.library import experiment
-from common.launch.process import reset
 from common.settings import TrainerSettings
 from common.training.batches import PackBatches
 from common.training.fit import Fit
+from common.training.process import prepare_process
 from peer_experts.chat import Document
 from peer_experts.expert import Expert, quotas_of
 from peer_experts.forest import batches
@@ -42,7 +42,7 @@ def measure() -> Iterator[Result]:
     precision = "bf16-mixed" if HAS_BF16 else "32-true"
     paper = experiment("experiment=peer_experts/paper", f"trainer.precision={precision}")
     (recipe,) = (cell.recipe for cell in paper.cells if isinstance(cell.recipe, ExpertRecipe))
-    reset(paper.options.launch.cores, CPU)
+    prepare_process(paper.options.launch.cores, CPU)
     base, own, settings = Pretrained(recipe.tuning.model), recipe.expert, recipe.trainer
     shelf = Shelf(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
     tensors = base.tensors(DTYPES[precision])

@@ -15,9 +15,9 @@ from benchmarks.timing import COMMAND, Result, Work, command_seconds
 from common.experiment.cell import Cell
 from common.experiment.library import experiment
 from common.launch.packs import shape_of
-from common.launch.process import reset
 from common.store.data import Dataset
 from common.store.runs import WEIGHTS
+from common.training.process import prepare_process
 
 
 def grid_beside_plain_jobs(
@@ -46,7 +46,7 @@ def grid_beside_plain_jobs(
 
 def _work(cells: Sequence[Cell]) -> Work:
     """The FLOPs of training alone, counted on one cell of each shape."""
-    reset(1, CPU)
+    prepare_process(1, CPU)
     by_shape, flops = defaultdict(list), 0.0
     for cell in cells:
         by_shape[shape_of(cell)].append(cell)

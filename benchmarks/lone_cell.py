@@ -16,10 +16,10 @@ from torch.utils.data import DataLoader, TensorDataset
 from benchmarks.steps import CPU
 from benchmarks.timing import Result, seconds, side_by_side
 from common.experiment.library import experiment
-from common.launch.process import reset
 from common.training.alone import train_alone
 from common.training.fit import Fit
 from common.training.member import Member
+from common.training.process import prepare_process
 from common.training.trainer import build_trainer
 
 ROUNDS, STEPS, BATCH, VALIDATE_EVERY = 7, 1000, 32, 500
@@ -54,7 +54,7 @@ class Perceptron(LightningModule):
 
 
 def measure() -> Iterator[Result]:
-    reset(1, CPU)
+    prepare_process(1, CPU)
     for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             yield _beside_stock(case, Path(folder))

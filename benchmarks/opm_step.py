@@ -15,9 +15,9 @@ from benchmarks.plain_opm import PlainOpm, plain_inputs
 from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
 from benchmarks.timing import Result, Work, seconds, side_by_side
 from common.experiment.library import experiment
-from common.launch.process import reset
 from common.store.data import Dataset, ensure_dataset
 from common.training.fit import Fit
+from common.training.process import prepare_process
 from opm.generate import generate
 from opm.recipe import OpmRecipe
 from opm.train import architecture, train
@@ -28,7 +28,7 @@ TOLERANCE = 1e-5
 
 
 def measure() -> Iterator[Result]:
-    reset(1, CPU)
+    prepare_process(1, CPU)
     recipe = experiment("experiment=opm/paper", "condition=opm_shared").cells[0].recipe
     assert isinstance(recipe, OpmRecipe)
     with tempfile.TemporaryDirectory() as temporary:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.errors import WithheldError
+from common.study import WithheldError
 from opm.task import STEPS, Kind, Operation, Relation
 from opm.worlds import OBJECTS, SLOT_RELATION, Bools, Ints, Worlds
 

@@ -8,10 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from common.errors import UsageError
-from common.reporting.findings import Findings, Outcome, Verdict, too_few
-from common.stats.power import units_to_detect
-from common.store.finished import FinishedGrid, FinishedRun
+from common.results import (
+    Findings,
+    FinishedGrid,
+    FinishedRun,
+    Outcome,
+    Verdict,
+    too_few,
+    units_to_detect,
+)
+from common.study import UsageError
 from opm.effects import Effect, decide_control, decide_h1, effect_metrics, effects_of
 from opm.mechanism import Interventions, MechanismFindings, judge_mechanism, summarise
 from opm.plan import Help, Plan

@@ -1,7 +1,6 @@
 """What each condition costs, and how far its probabilities can be trusted."""
 
-from common.reporting.document import Table
-from common.reporting.formats import ABSENT, number
+from common.results import ABSENT, Table, number
 from opm.analyse import OpmFindings
 from opm.scores import CALIBRATION_BINS
 from opm.task import TEST_SPLITS

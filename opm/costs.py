@@ -9,9 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from common.models.block import Block
-from common.models.linear import FLOP_FORMULAS
-from common.training.fit import Batch
+from common.fit import FLOP_FORMULAS, Batch, Block
 from opm.inputs import logits_of
 from opm.task import Operation
 

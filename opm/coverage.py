@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.reporting.findings import Findings
-from common.store.finished import FinishedGrid, FinishedRun
+from common.results import Findings, FinishedGrid, FinishedRun
+from common.study import UsageError
 from opm.plan import Plan
 from opm.recipe import OpmRecipe
 from opm.scores import cell_accuracies, marked

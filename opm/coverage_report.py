@@ -5,9 +5,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from common.reporting.document import Document, Figure, Table
-from common.reporting.formats import number
-from common.reporting.style import colour
+from common.results import Document, Figure, Table, colour, number
 from opm.coverage import POINT, SCORES, CoverageFindings
 from opm.figures import KNOWN
 

@@ -6,12 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from common.errors import UsageError
-from common.reporting.findings import Outcome, Verdict, too_few
-from common.reporting.formats import interval, p_value
-from common.seeds import stream
-from common.stats.bootstrap import percentile_interval, two_level_draws
-from common.stats.paired import PairedT, holm, paired_t
+from common.results import (
+    Outcome,
+    PairedT,
+    Verdict,
+    holm,
+    interval,
+    p_value,
+    paired_t,
+    percentile_interval,
+    too_few,
+    two_level_draws,
+)
+from common.study import UsageError, stream
 from opm.examples import cell_numbers
 from opm.plan import Plan
 

@@ -5,9 +5,8 @@ import torch
 from sklearn.neural_network import MLPClassifier
 from torch import Tensor
 
-from common.models.primitive import Layout, PrimitiveNetwork
-from common.seeds import stream_seed
-from common.training.fit import Batch
+from common.fit import Batch, Layout, PrimitiveNetwork
+from common.study import stream_seed
 from opm.inputs import by_cell
 from opm.task import STEPS
 

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, LogLocator
 
-from common.reporting.document import Figure
-from common.reporting.style import colour
+from common.results import Figure, colour
 from opm.analyse import OpmFindings
 from opm.scores import ORACLE, withheld_by_seed
 from opm.task import CELLS, Domain, Operation

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from common.seeds import stream
-from common.store.data import Generated, Split
+from common.study import Generated, Split, stream
 from opm.examples import draw_examples
 from opm.leakage import check_balance, check_contamination, run_probes
 from opm.notation import TEST_FORM

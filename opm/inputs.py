@@ -9,9 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from common.models.primitive import Layout, Rows
-from common.store.data import Dataset
-from common.training.fit import Batch
+from common.fit import Batch, Layout, Rows
+from common.study import Dataset
 from opm.examples import FACT_ID_COLUMNS, cell_numbers
 from opm.notation import FACT_TOKENS, QUERY_TOKENS, tokenise
 from opm.task import Operation

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from common.models.primitive import Layout, PrimitiveNetwork
-from common.training.fit import Batch
+from common.fit import Batch, Layout, PrimitiveNetwork
 from opm.task import Operation
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from common.leakage import leak
+from common.study import leak
 from opm.examples import cell_numbers
 from opm.task import CELLS
 

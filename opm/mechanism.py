@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from common.reporting.findings import Findings, Outcome, Verdict, too_few
-from common.reporting.formats import interval
-from common.stats.chance import AgainstChance, against_chance
+from common.results import (
+    AgainstChance,
+    Findings,
+    Outcome,
+    Verdict,
+    against_chance,
+    interval,
+    too_few,
+)
 from opm.plan import Mechanism, Plan
 from opm.scores import ORACLE
 from opm.task import TEST_SPLITS, Operation

@@ -1,8 +1,6 @@
 """The tables of the mechanism tests."""
 
-from common.reporting.document import Table
-from common.reporting.formats import ABSENT, interval, number, p_value
-from common.reporting.published import published
+from common.results import ABSENT, Table, interval, number, p_value, published
 from opm.mechanism import OPERATIONS, MechanismFindings
 from opm.plan import Plan
 

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from common.models.primitive import Architecture, Layout
-from common.models.symbolic import Atom, Rule, SymbolicOracle
+from common.fit import Architecture, Atom, Layout, Rule, SymbolicOracle
 from opm.notation import RELATION_OF_WORD, STORED_RELATIONS, VOCABULARY
 from opm.task import Operation, Relation
 

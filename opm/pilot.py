@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from common.reporting.document import Document
-from common.reporting.findings import Findings
-from common.reporting.published import published
-from common.store.finished import FinishedGrid
+from common.results import Document, Findings, FinishedGrid, published
 from opm.plan import Plan
 from opm.tuning import Tuning, tune, tune_each_condition
 from opm.tuning_table import label, tuning_table

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import StrictBool
 
-from common.settings import AnalysisPlan, Draws, Fraction, Grid, Level, Name, Seed, Settings, Units
+from common.study import AnalysisPlan, Draws, Fraction, Grid, Level, Name, Seed, Settings, Units
 
 
 class Mechanism(Settings):

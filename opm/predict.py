@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from common.seeds import stream
-from common.store.data import Dataset
-from common.store.workspace import Workspace
+from common.study import Dataset, Workspace, stream
 from opm.costs import traced_costs
 from opm.inputs import by_cell, load, logits_of
 from opm.interventions import intervened

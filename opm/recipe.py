@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
-from common.settings import (
+from common.study import (
     Count,
     DataSettings,
     Fraction,

@@ -2,10 +2,16 @@
 
 import pandas as pd
 
-from common.reporting.document import Document, Table
-from common.reporting.formats import ABSENT, interval, number, p_value
-from common.reporting.planning import planning_remark
-from common.reporting.published import published
+from common.results import (
+    ABSENT,
+    Document,
+    Table,
+    interval,
+    number,
+    p_value,
+    planning_remark,
+    published,
+)
 from opm.analyse import OpmFindings
 from opm.cost_tables import calibration_table, cost_table
 from opm.figures import figures

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from common.store.finished import FinishedRun
+from common.results import FinishedRun
 from opm.examples import cell_numbers
 from opm.recipe import OpmRecipe
 from opm.task import CELLS

@@ -7,12 +7,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from common.callbacks.selection import ObservedCellSelection
-from common.models.primitive import Architecture, Layout, Rows
-from common.seeds import stream, stream_seed
-from common.store.data import Dataset
-from common.training.fit import Batch, Fit
-from common.training.sampler import BalancedSampler
+from common.fit import (
+    Architecture,
+    BalancedSampler,
+    Batch,
+    Fit,
+    Layout,
+    ObservedCellSelection,
+    Rows,
+)
+from common.study import Dataset, stream, stream_seed
 from opm.inputs import cells_of, load, logits_of
 from opm.notation import NAMES, VOCABULARY
 from opm.recipe import Model, OpmRecipe

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from common.training.fit import Batch
+from common.fit import Batch
 from opm.notation import (
     NAMES,
     NOTATIONS,

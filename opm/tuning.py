@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from common.store.finished import FinishedRun
+from common.results import FinishedRun
 from opm.plan import Plan
 
 Setting = tuple[float, ...]  # a value for each of the plan's tuned axes

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from common.reporting.document import Table
-from common.reporting.formats import number
+from common.results import Table, number
 from opm.plan import Plan
 from opm.tuning import Setting, Tuning
 

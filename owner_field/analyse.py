@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.reporting.findings import Findings, Verdict
-from common.store.finished import FinishedGrid
+from common.results import Findings, FinishedGrid, Verdict
+from common.study import UsageError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
 from owner_field.scores import ScoredFork, score

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from common.store.data import Dataset
+from common.study import Dataset
 from common.training.fit import MemberCallback
 from owner_field.model import ByteDecoder
 

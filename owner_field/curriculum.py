@@ -16,7 +16,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from common.seeds import stream
+from common.study import stream
 from owner_field.recipe import Curriculum
 
 LETTERS = "abcdefgh"

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.seeds import stream
+from common.study import UsageError, stream
 from owner_field.curriculum import drawn
 from owner_field.recipe import Lessons
 from owner_field.rules import HIDDEN, Rule

@@ -5,8 +5,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from common.reporting.document import Figure
-from common.reporting.style import PALETTE
+from common.results import PALETTE, Figure
 from owner_field.analyse import OwnerFindings
 
 CURVES = {"acquisition": "-", "hidden": "--", "retention": ":"}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from common.models.initialisation import draw
+from common.fit import draw
 from owner_field.model import ByteDecoder
 from owner_field.recipe import Fork, Part
 

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.store.data import Generated, Split
+from common.study import Generated, Split, UsageError
 from owner_field.curriculum import curriculum_rows
 from owner_field.examples import NEVER_COPIED, extrapolates, rule_examples, square_examples
 from owner_field.leakage import TESTS, check_owners, check_prompts

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parametrize
 
-from common.errors import WithheldError
+from common.study import WithheldError
 from common.training.fit import MemberCallback
 
 

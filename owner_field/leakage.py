@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import pandas as pd
 
-from common.leakage import leak, normalised
+from common.study import leak, normalised
 
 TESTS = ("hidden", "hard")
 

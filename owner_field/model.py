@@ -7,11 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from common.models.decoder import Decoder, DecoderSize, Span
-from common.models.initialisation import initialise
-from common.models.linear import Linear
-from common.models.text import CHUNK, Alphabet
-from common.training.fit import Batch
+from common.fit import CHUNK, Alphabet, Batch, Decoder, DecoderSize, Linear, Span, initialise
 from owner_field.recipe import Model
 from owner_field.rules import MAX_ANSWER, MAX_PROMPT
 

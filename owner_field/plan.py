@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from common.settings import AnalysisPlan, Count, Fraction, Grid, Level, Name, Settings, Units
+from common.study import AnalysisPlan, Count, Fraction, Grid, Level, Name, Settings, Units
 from owner_field.recipe import ForkRecipe
 
 

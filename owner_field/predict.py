@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from common.settings import Recipe
-from common.store.data import Dataset
+from common.study import Dataset, Recipe
 from owner_field.answering import asked
 from owner_field.model import ByteDecoder
 

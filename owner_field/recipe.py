@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from common.settings import (
+from common.study import (
     Count,
     DataSettings,
     DecoderSettings,

@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from common.reporting.document import Document, Table
-from common.reporting.findings import Outcome
-from common.reporting.formats import ABSENT, interval, number
-from common.reporting.published import published
+from common.results import ABSENT, Document, Outcome, Table, interval, number, published
 from owner_field.analyse import OwnerFindings
 from owner_field.figures import figures
 from owner_field.recipe import Foundation

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from common.settings import Settings, Text
+from common.study import Settings, Text
 
 MAX_PROMPT, MAX_ANSWER = 200, 32  # bytes
 HIDDEN = 16  # examples

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import pandas as pd
 
-from common.errors import WithheldError
-from common.store.finished import FinishedGrid, FinishedRun
+from common.results import FinishedGrid, FinishedRun
+from common.study import WithheldError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
 

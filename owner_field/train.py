@@ -7,10 +7,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from common.models.text import span_of
-from common.store.data import Dataset
-from common.training.fit import Fit
-from common.training.sampler import BalancedSampler
+from common.fit import BalancedSampler, Fit, span_of
+from common.study import Dataset
 from owner_field.answering import ScoreAt
 from owner_field.curriculum import FAMILIES
 from owner_field.fork import choose_what_trains

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.reporting.findings import Outcome, Verdict, too_few
-from common.reporting.formats import interval
-from common.stats.paired import mean_interval
+from common.results import Outcome, Verdict, interval, mean_interval, too_few
 from owner_field.plan import Diagnosis, Plan, Repair, Reproduction
 from owner_field.scores import Result, ScoredFork
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.reporting.findings import Findings, Outcome, Verdict
-from common.store.finished import FinishedGrid
+from common.results import Findings, FinishedGrid, Outcome, Verdict
 from peer_experts.intervals import interval_over
 from peer_experts.plan import Plan
 from peer_experts.recipe import Stage

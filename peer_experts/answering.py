@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from common.errors import UsageError
+from common.study import UsageError
 from peer_experts import decoding, interpretation
 from peer_experts.answer import NOT_LEARNED, NOT_LISTED, Answer
 from peer_experts.chat import Chat

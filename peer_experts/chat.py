@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from transformers import AutoTokenizer
 
-from common.errors import UsageError
+from common.study import UsageError
 
 Turn = tuple[str, str]  # a role, and what it says
 _SLOT = "\x00"

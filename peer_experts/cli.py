@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from common.errors import UsageError, exit_status
+from common.errors import exit_status
 from common.experiment.study import Extra
 from common.launch.devices import visible_gpus
+from common.study import UsageError
 from peer_experts.answer import Answer
 from peer_experts.owners import OWNERS, RECORD, RING, Owners, Seat
 

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from common.errors import UsageError
-from common.input_file import InputFile
+from common.study import InputFile, UsageError
 
 MAX_CHARACTERS = 8_000  # of one conversation
 RETAINED_SHARE = 4  # one in so many of a file's conversations is kept for the retention check

@@ -8,7 +8,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from common.seeds import stream
+from common.study import stream
 from peer_experts.conversation_file import RETAINED_SHARE, Row, read_conversations
 from peer_experts.recipe import Practice
 

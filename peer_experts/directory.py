@@ -3,7 +3,7 @@
 import unicodedata
 from functools import cached_property
 
-from common.settings import Settings
+from common.study import Settings
 from peer_experts.recipe import Reading, Setting
 
 SUFFIXES = "#+"  # belong to the word before them, as in C# and C++

@@ -7,11 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-from lightning import LightningModule
 
-from common.store.data import Dataset
-from common.store.workspace import Workspace
-from common.training.fit import Fit
+from common.fit import NoTraining
+from common.study import Dataset, Workspace
 from peer_experts.graph import StoredGraph
 from peer_experts.marking import answered
 from peer_experts.owners import OWNERS, Owners
@@ -23,15 +21,14 @@ CHUNK = 256  # questions whose answers are stored together, which is what a resu
 Work = Callable[[GraphRecipe, Dataset, Workspace], pd.DataFrame]
 
 
-class _Procedure(LightningModule):
+class _Procedure:
     def __init__(self, work: Work, recipe: GraphRecipe, data: Dataset) -> None:
-        super().__init__()
         self.predictions = functools.partial(work, recipe, data)
 
 
-def fit(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> Fit:
+def fit(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> NoTraining:
     work = dict(zip(Stage, (probe, prepare, replay, development, final), strict=True))
-    return Fit.untrained(_Procedure(work[recipe.stage], recipe, data))
+    return NoTraining(_Procedure(work[recipe.stage], recipe, data))
 
 
 def replay(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFrame:

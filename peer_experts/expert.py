@@ -10,11 +10,9 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from common.store.data import Dataset
-from common.store.runs import WEIGHTS, Run
-from common.store.workspace import Workspace
-from common.training.fit import Batch, Fit, MemberCallback
-from common.training.memory import keep_freed_memory
+from common.fit import Batch, Fit, keep_freed_memory
+from common.study import WEIGHTS, Dataset, Run, Workspace
+from common.training.fit import MemberCallback
 from peer_experts.forest import batches
 from peer_experts.frozen import NODES, FrozenStates
 from peer_experts.layout import Layout

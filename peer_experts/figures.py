@@ -5,8 +5,7 @@ from functools import partial
 
 from matplotlib.figure import Figure as Canvas
 
-from common.reporting.document import Figure
-from common.reporting.style import colour
+from common.results import Figure, colour
 from peer_experts.people import FIELDS
 from peer_experts.scores import WAYS, ScoredGraph
 

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from common.store.files import write_with
+from common.study import write_with
 from peer_experts.chat import Document
 from peer_experts.forest import batches
 from peer_experts.layout import Layout

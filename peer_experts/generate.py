@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from common.store.data import Generated, Split
-from common.store.files import digest
+from common.study import Generated, Split, digest
 from peer_experts.conversations import conversation_rows
 from peer_experts.leakage import check_unseen
 from peer_experts.lessons import narrative_rows, question_rows

@@ -18,14 +18,7 @@ import safetensors.torch
 import torch
 from transformers import LlamaConfig
 
-from common.store.files import (
-    check_file,
-    file_hash,
-    read_record,
-    write_bytes,
-    write_record,
-    write_with,
-)
+from common.study import check_file, file_hash, read_record, write_bytes, write_record, write_with
 from peer_experts.chat import Chat
 from peer_experts.directory import Directory
 from peer_experts.low_rank import merged

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from common.seeds import stream
-from common.stats.bootstrap import percentile_interval
+from common.results import percentile_interval
+from common.study import stream
 from peer_experts.plan import Plan
 
 CHUNK = 2_000  # draws at once

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from common.leakage import leak, normalised
+from common.study import leak, normalised
 
 
 def check_unseen(final: Iterable[str], earlier: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, nn
 
-from common.models.initialisation import draw
+from common.fit import draw
 from peer_experts.part import Part, Tensors
 
 UPDATED = ("q_proj.weight", "v_proj.weight")

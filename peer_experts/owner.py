@@ -11,8 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from common.errors import WithheldError
-from common.launch.process import reset
+from common.fit import prepare_process
+from common.study import WithheldError
 from peer_experts.answering import Answerer
 from peer_experts.graph import StoredGraph
 from peer_experts.links import LinkBroken, Links, Message, Order
@@ -33,7 +33,9 @@ class Usage(NamedTuple):
 
 def take_seat(folder: Path, seat: Seat) -> "Leader | Relay":
     """Check and read this owner's own files, then meet the others."""
-    reset(seat.threads, torch.device(seat.device))  # as where the retained outputs were made
+    prepare_process(
+        seat.threads, torch.device(seat.device)
+    )  # as where the retained outputs were made
     graph = StoredGraph(folder)
     texts = graph.texts() if seat.rank == 0 else None
     share = graph.share(seat.rank, seat.device)

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from common.errors import WithheldError, describe
+from common.study import WithheldError, describe
 from peer_experts.answer import Answer
 
 BEREAVED = 75  # the exit status of an owner that ends because another was lost

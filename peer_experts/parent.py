@@ -5,10 +5,8 @@ import safetensors.torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from common.store.data import Dataset
-from common.store.runs import WEIGHTS, Run
-from common.store.workspace import Workspace
-from common.training.fit import Batch, Fit
+from common.fit import Batch, Fit
+from common.study import WEIGHTS, Dataset, Run, Workspace
 from peer_experts.layout import Layout
 from peer_experts.low_rank import applied, initial_update
 from peer_experts.part import Part, Tensors

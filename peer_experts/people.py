@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from common.seeds import stream
+from common.study import stream
 from peer_experts.recipe import Population
 
 FIRST = """Adra Belen Corin Dalia Edrin Fenna Galen Halia Ilan Jorun Kesia Lorin Mirel Nadim Orla

@@ -1,6 +1,6 @@
 """The analysis plan of a peer-experts experiment. The gate's thresholds are in the recipe."""
 
-from common.settings import AnalysisPlan, Draws, Fraction, Level, Seed
+from common.study import AnalysisPlan, Draws, Fraction, Level, Seed
 
 
 class Plan(AnalysisPlan):

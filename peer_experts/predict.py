@@ -4,9 +4,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from common.settings import Recipe
-from common.store.data import Dataset
-from common.store.workspace import Workspace
+from common.study import Dataset, Recipe, Workspace
 
 
 class Predicting(Protocol):

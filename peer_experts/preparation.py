@@ -6,10 +6,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from common.errors import WithheldError
-from common.store.data import Dataset
-from common.store.files import digest
-from common.store.workspace import Workspace
+from common.study import Dataset, WithheldError, Workspace, digest
 from peer_experts.answering import Answerer
 from peer_experts.directory import Directory
 from peer_experts.expert import stored_layers

@@ -12,9 +12,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 from torch import Tensor
 from transformers import LlamaConfig
 
-from common.errors import UsageError, WithheldError, describe
-from common.store.files import digest, file_hash
-from common.store.workspace import Workspace
+from common.study import UsageError, WithheldError, Workspace, describe, digest, file_hash
 from peer_experts.chat import Chat
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16}

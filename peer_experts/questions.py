@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.seeds import stream
+from common.study import UsageError, stream
 from peer_experts.people import FIELDS, directory, names
 from peer_experts.recipe import Questions, Sample
 from peer_experts.wordings import UNKNOWN, pool

@@ -9,11 +9,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from common.input_file import InputFile
-from common.settings import (
+from common.study import (
     Count,
     DataSettings,
     Fraction,
+    InputFile,
     Positive,
     Recipe,
     Seed,

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from common.reporting.document import Document, Table
-from common.reporting.formats import ABSENT, interval, number
-from common.reporting.published import published
+from common.results import ABSENT, Document, Table, interval, number, published
 from peer_experts.analyse import UNITS, Assessment, PeerFindings
 from peer_experts.figures import LABELS, figures
 from peer_experts.plan import Plan

@@ -6,10 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from common.errors import WithheldError
-from common.settings import Recipe
-from common.store.files import digest
-from common.store.finished import FinishedGrid, FinishedRun
+from common.results import FinishedGrid, FinishedRun
+from common.study import Recipe, WithheldError, digest
 from peer_experts.marking import answered, interpreted
 from peer_experts.recipe import GraphRecipe, Stage
 

@@ -7,8 +7,8 @@ import pandas as pd
 import torch
 from lightning import LightningModule
 
-from common.training.fit import Batch, Fit, MemberCallback
-from common.training.sampler import BalancedSampler
+from common.fit import BalancedSampler, Batch, Fit
+from common.training.fit import MemberCallback
 from peer_experts.chat import Chat, Document
 from peer_experts.recipe import SKILLS
 

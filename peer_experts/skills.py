@@ -12,7 +12,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from common.seeds import stream
+from common.study import stream
 from peer_experts.lessons import as_answer
 
 IDS = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from common.errors import UsageError
+from common.study import UsageError
 from peer_experts.directory import folded
 
 SEPARATORS = "\t;|,"  # the comma loses a tie, being the likeliest to occur within a value

@@ -14,13 +14,8 @@ import pandas as pd
 import torch
 from filelock import FileLock
 
-from common.errors import WithheldError
-from common.launch.process import reset
-from common.settings import TrainerSettings, checked
-from common.store.files import digest
-from common.training import checkpoints
-from common.training.alone import train_alone
-from common.training.member import Member, Row
+from common.fit import prepare_process, train_in_folder
+from common.study import TrainerSettings, checked, digest
 from peer_experts.answering import no_field
 from peer_experts.directory import Directory, folded
 from peer_experts.expert import Expert, Recall
@@ -54,7 +49,7 @@ class Course:
     lr: float | None = None
 
 
-def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Directory:
+def teach(course: Course, folder: Path, on_row: Callable[[dict[str, float]], None]) -> Directory:
     """It resumes if interrupted. A graph already in `folder` stays until the new one is whole."""
     models = {name: Pretrained(name) for name in (course.interpreter, course.parent)}
     interpreter, parent = models[course.interpreter], models[course.parent]
@@ -62,15 +57,14 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
     settings = _settings(course, len(rows), parent.config.hidden_size)
     dtype, device = DTYPES[settings.precision], torch.device(course.device)
     _ = interpreter.config  # a bad model fails before training
-    reset(torch.get_num_threads(), device)
+    prepare_process(torch.get_num_threads(), device)
     identity = digest([rows.to_dict("list"), str(parent.folder), settings.plain(), WORK])[:12]
     work = folder.with_name(f".{folder.name}.{identity}")
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         shelf = Shelf(parent.chat, {"questions": rows})
         expert = Expert(Part(parent.config, parent.tensors(dtype, course.device)), shelf, work)
         fit = shelf.fit(expert, {"questions": BATCH}, 0, [Recall(range(len(rows)))])
-        member = Member(fit, settings, device, work, on_row, _fail)
-        train_alone(member, start=max(checkpoints.steps_in(work)))
+        train_in_folder(fit, settings, device, work, on_row, if_diverged="Try a lower --lr.")
 
         right = expert.to(course.device).answers(range(len(rows)))
         missed = rows[[not right[number] for number in range(len(rows))]]
@@ -92,10 +86,6 @@ def teach(course: Course, folder: Path, on_row: Callable[[Row], None]) -> Direct
         (work / "graph").rename(folder)
         shutil.rmtree(work)
     return directory
-
-
-def _fail(cause: str) -> None:
-    raise WithheldError(f"{cause} Try a lower --lr.")
 
 
 def _settings(course: Course, facts: int, width: int) -> TrainerSettings:

@@ -4,7 +4,7 @@ One fixed shuffle deals each field's wordings into an exposed pool and a sealed 
 experiment, so that nobody chose which are sealed.
 """
 
-from common.seeds import stream
+from common.study import stream
 
 UNKNOWN = "other"  # the field of a question that the directory has no column for
 SEALED = {"quick": 2, "paper": 2, "improved": 16}  # of each field; the rest are exposed

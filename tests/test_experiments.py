@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from common.cli import CONFIGS
+from common.experiment.composer import CONFIGS
 from common.experiment.library import experiment
 from tests.lab import TINY_OPM, TINY_OWNER_FIELD, tiny_experts
 

@@ -4,7 +4,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from common.cli import CONFIGS
+from common.experiment.composer import CONFIGS
 from peer_experts.wordings import QUESTIONS
 
 TEMPLATE = (

@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.errors import UsageError
-from common.reporting.findings import Findings, Verdict
-from common.stats.power import units_to_detect
-from common.stats.sign import sign_power
-from common.store.finished import FinishedGrid
+from common.results import Findings, FinishedGrid, Verdict, sign_power, units_to_detect
+from common.study import UsageError
 from transfer_placebo.audit import audit_budgets, audit_curricula
 from transfer_placebo.contrasts import Comparison
 from transfer_placebo.plan import Contrast, Plan

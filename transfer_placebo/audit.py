@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from common.errors import WithheldError
+from common.study import WithheldError
 
 _CALL = r"[^\W_]\([^\W_],[^\W_]\)"
 _NESTED = re.compile(rf"[^\W_]\((?:{_CALL},[^\W_]|[^\W_],{_CALL})\)")

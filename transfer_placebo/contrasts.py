@@ -6,10 +6,17 @@ from fractions import Fraction
 
 import pandas as pd
 
-from common.reporting.findings import Outcome, too_few
-from common.reporting.formats import interval, p_value
-from common.stats.paired import PairedT, equivalence_p, mean_interval, paired_t
-from common.stats.sign import sign_test
+from common.results import (
+    Outcome,
+    PairedT,
+    equivalence_p,
+    interval,
+    mean_interval,
+    p_value,
+    paired_t,
+    sign_test,
+    too_few,
+)
 from transfer_placebo.plan import Plan
 
 

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from common.reporting.document import Figure
-from common.reporting.style import colour
+from common.results import Figure, colour
 from transfer_placebo.analyse import PlaceboFindings
 from transfer_placebo.recipe import Arm
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from common.seeds import stream
-from common.store.data import Generated, Split
+from common.study import Generated, Split, stream
 from transfer_placebo import lessons
 from transfer_placebo.audit import audit_curricula, audit_tests
 from transfer_placebo.lessons import Row

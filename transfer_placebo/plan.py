@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from common.settings import AnalysisPlan, Fraction, Grid, Name, Settings, Units
+from common.study import AnalysisPlan, Fraction, Grid, Name, Settings, Units
 
 
 class Contrast(Settings):

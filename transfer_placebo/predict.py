@@ -2,9 +2,8 @@
 
 import pandas as pd
 
-from common.models.decoder import Decoder
-from common.models.text import Alphabet
-from common.store.data import Dataset
+from common.fit import Alphabet, Decoder
+from common.study import Dataset
 from transfer_placebo.recipe import PlaceboRecipe
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from common.settings import Count, DataSettings, DecoderSettings, Recipe, Seed, Settings
+from common.study import Count, DataSettings, DecoderSettings, Recipe, Seed, Settings
 
 TARGET_LESSONS = 48  # of the 128 nested target expressions; the other 80 are the test
 MAX_DOMAINS = 16

@@ -1,9 +1,15 @@
 """The tables of a placebo experiment."""
 
-from common.reporting.document import Document, Table
-from common.reporting.formats import ABSENT, interval, number, p_value
-from common.reporting.planning import planning_remark
-from common.reporting.published import published
+from common.results import (
+    ABSENT,
+    Document,
+    Table,
+    interval,
+    number,
+    p_value,
+    planning_remark,
+    published,
+)
 from transfer_placebo.analyse import PlaceboFindings, mean_scores
 from transfer_placebo.contrasts import Comparison
 from transfer_placebo.figures import figures

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from common.store.finished import FinishedGrid, FinishedRun
+from common.results import FinishedGrid, FinishedRun
 from transfer_placebo.audit import audit_tests
 from transfer_placebo.recipe import Arm, PlaceboRecipe
 

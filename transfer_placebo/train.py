@@ -4,13 +4,18 @@ import numpy as np
 import pandas as pd
 import torch
 
-from common.callbacks.budget import BudgetRecord
-from common.callbacks.mastery import MasteryGate
-from common.models.decoder import Decoder, DecoderSize
-from common.models.text import Alphabet, answered, span_of
-from common.store.data import Dataset
-from common.training.fit import Fit
-from common.training.sampler import BalancedSampler
+from common.fit import (
+    Alphabet,
+    BalancedSampler,
+    BudgetRecord,
+    Decoder,
+    DecoderSize,
+    Fit,
+    MasteryGate,
+    answered,
+    span_of,
+)
+from common.study import Dataset
 from transfer_placebo.lessons import BLANK, SLOTS
 from transfer_placebo.recipe import PlaceboRecipe
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common.seeds import stream
+from common.study import stream
 from transfer_placebo.recipe import TARGET_LESSONS
 
 TARGET_VALUES, MODULUS = 4, 5

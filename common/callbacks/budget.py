@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from common.store.files import content_hash
+from common.files import content_hash
 from common.training.fit import MemberCallback
 from common.training.sampler import BLOCK, EMPTY, BalancedSampler
 

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from common.store.files import digest, file_hash
+from common.files import digest, file_hash
 
 Stamp = list[int]
 SETTLED_NANOSECONDS = 2_000_000_000  # a newer file may change again within one tick of its clock

@@ -22,12 +22,12 @@ from common.code.contents import Stamp, content_of, names_in, stamp_of
 from common.code.reach import Code, code_at, code_of
 from common.code.sources import is_library, is_plumbing, module_at, noting_added_paths
 from common.errors import UsageError
-from common.store.files import digest
+from common.files import digest
 
 Kind = Literal["module", "name", "file", "listing"]  # a name is one in a module: `a.b.function`
 
 _OURS = os.path.join(Path(__file__).resolve().parents[1], "")
-_PASSES_THROUGH = (os.path.join(_OURS, "store", "files.py"), __file__)
+_PASSES_THROUGH = (os.path.join(_OURS, "files.py"), __file__)
 _FOLDER_READERS = {"pandas", "pyarrow"}  # which take a folder of Parquet files for one table
 _PATH_MODULES = {"pathlib", "glob", "os", "posixpath"}
 # Settings of the machine, and caches. A model from a hub is known by its name.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from common.code.sources import Source, module_at, module_of, source_at, source_of
 from common.code.syntax import ANY, Dotted, Import, Summary, is_docstring, last_name
-from common.store.files import digest
+from common.files import digest
 
 _BY_TEXT = {"globals", "eval", "exec"}
 _BY_REGISTRY = {"__subclasses__", "__init_subclass__", "metaclass"}  # use a class unnamed

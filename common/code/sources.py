@@ -20,6 +20,7 @@ from common.errors import UsageError
 PLUMBING = (
     *("common.code", "common.errors", "common.experiment", "common.settings", "common.store"),
     *("common.launch.job", "common.tracking", "common.training.memory", "common.input_file"),
+    "common.files",
 )
 _INSTALLED = tuple(
     {

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from common.store.files import content_hash
+from common.files import content_hash
 
 Dotted = tuple[str, ...]  # `a.b.c` as ("a", "b", "c")
 ANY = "*"  # among the dumped: an object that could not be told

@@ -9,13 +9,13 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from rich.filesize import decimal
 
-from common.cli import Request
+from common.commands.request import Request
 from common.errors import UsageError
 from common.experiment.compose import OUTSIDE_RECIPE, compose_experiments, declared_studies
 from common.experiment.grid import Axis, axis
 from common.experiment.options import Options
+from common.experiment.stale import Named, Unused, unused
 from common.store.runs import Run
-from common.store.stale import Named, Unused, unused
 
 
 def main(request: Request) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from common.cli import Request
+from common.commands.request import Request
 from common.experiment.compose import declared_studies
 from common.tracking.dashboard import save_workspace, workspace
 

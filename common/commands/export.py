@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from common.cli import Request
+from common.commands.request import Request
 from common.experiment.compose import Experiment, compose_experiments
 from common.input_file import inputs_in
 from common.reporting.assemble import assemble

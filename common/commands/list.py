@@ -2,7 +2,7 @@
 
 import json
 
-from common.cli import Request
+from common.commands.request import Request
 
 
 def main(request: Request) -> None:

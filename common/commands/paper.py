@@ -4,7 +4,7 @@ import json
 
 from omegaconf import OmegaConf
 
-from common.cli import Request
+from common.commands.request import Request
 from common.commands.run import train_missing
 from common.errors import UsageError
 from common.experiment.compose import compose_experiments

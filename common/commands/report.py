@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from common.cli import Request
+from common.commands.request import Request
 from common.errors import UsageError
 from common.experiment.compose import Experiment, compose_experiments
 

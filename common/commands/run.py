@@ -8,20 +8,20 @@ from typing import Any
 from hydra.core.plugins import Plugins
 from omegaconf import OmegaConf
 
-from common.cli import Request
 from common.code.sources import check_defined
 from common.commands.report import refuse_several_as_json, report_each
+from common.commands.request import Request
 from common.commands.status import failure_lines
 from common.errors import WithheldError
 from common.experiment.changes import staleness
 from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.generate import ensure_data
 from common.experiment.study import Extra, load
+from common.files import check_writable
 from common.launch.devices import Capacity
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.stock import StockLauncher
 from common.settings import ADAMW, checked
-from common.store.files import check_writable
 
 
 def main(request: Request) -> None:

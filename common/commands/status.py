@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from common.cli import Command, Request
+from common.commands.request import Command, Request
 from common.experiment.cell import Cell
 from common.experiment.compose import Experiment, compose_experiments
+from common.files import read_note
 from common.launch.progress import progress
-from common.store.files import read_note
 from common.store.runs import State
 
 MARKS = dict(zip(State, ".>~!s#", strict=True))

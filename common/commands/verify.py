@@ -2,11 +2,11 @@
 
 import json
 
-from common.cli import Request
+from common.commands.request import Request
+from common.experiment.audit import audited
 from common.experiment.compose import compose_experiments
-from common.store.audit import audited
+from common.experiment.versions import complete_runs
 from common.store.ledger import Ledger
-from common.store.versions import complete_runs
 
 
 def main(request: Request) -> None:

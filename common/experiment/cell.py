@@ -11,9 +11,9 @@ from typing import Any
 from common.code.loaded import loaded_by
 from common.experiment.identity import Identities, Version, class_name, targets_in
 from common.experiment.study import Study, load
+from common.files import content_hash, digest
 from common.input_file import by_content, inputs_in
 from common.settings import Recipe
-from common.store.files import content_hash, digest
 from common.store.runs import Run, State
 
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from common.experiment.cell import Cell
 from common.experiment.identity import Version
-from common.store.files import read_note
+from common.files import read_note
 from common.store.runs import Run, State
 
 SHOWN = 4  # causes

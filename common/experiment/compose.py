@@ -31,9 +31,9 @@ from common.experiment.grid import (
 from common.experiment.identity import Identities
 from common.experiment.options import Options
 from common.experiment.study import Study
+from common.files import digest
 from common.input_file import by_content
 from common.settings import AnalysisPlan, Settings, checked
-from common.store.files import digest
 from common.store.provenance import is_committed
 
 OUTSIDE_RECIPE = {

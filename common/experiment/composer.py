@@ -11,6 +11,8 @@ from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+CONFIGS = Path(__file__).parents[2] / "conf"
+
 
 class Composer:
     def __init__(self, loader: ConfigLoader, config_name: str) -> None:

@@ -15,20 +15,20 @@ from common.code.loaded import ignore
 from common.code.reach import Code, code_of
 from common.code.sources import import_root, module_of
 from common.experiment.study import Study
+from common.files import digest
 from common.settings import Settings
-from common.store.files import digest
 from common.store.revisions import Revisions
 from common.store.runs import Run
 
 # Our own part in each stage.
 TRAINING = (
-    "common.launch.attempt.build_member",
-    "common.launch.attempt.concluded",
-    "common.launch.process.reset",
+    "common.launch.stages.call_train",
+    "common.launch.stages.conclude",
+    "common.training.process.prepare_process",
     "common.training.alone.train_alone",
     "common.training.packed.train_pack",
 )
-PREDICTING = ("common.launch.attempt.predicted", "common.launch.attempt.load_weights")
+PREDICTING = ("common.launch.stages.call_predict", "common.launch.stages.load_weights")
 _TARGET = re.compile(r'"_target_": ("[^"]*")')
 _READS_ANCESTORS = {"ancestor", "ancestors"}  # through a workspace, and so their predictions too
 

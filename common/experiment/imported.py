@@ -12,8 +12,8 @@ from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.composer import Composer
 from common.experiment.grid import axis, quoted
 from common.experiment.options import Options
+from common.files import check_writable
 from common.store.archive import unpack
-from common.store.files import check_writable
 
 # Plain values of scientific keys. These can name no code, no file and no interpolation.
 _HARMLESS = re.compile(r"\+{0,2}[a-z][\w.]*=[\w.,:+\-\[\]{} ]*")

@@ -5,10 +5,9 @@ import functools
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 
-from common.cli import CONFIGS
 from common.errors import UsageError
 from common.experiment.compose import Experiment, compose_experiments
-from common.experiment.composer import Composer
+from common.experiment.composer import CONFIGS, Composer
 
 
 def experiment(*arguments: str) -> Experiment:

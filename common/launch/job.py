@@ -9,7 +9,7 @@ from common.experiment.cell import Cell
 from common.experiment.identity import Identities
 from common.experiment.options import Options
 from common.experiment.study import Study
-from common.store.files import digest, read_record, write_record
+from common.files import digest, read_record, write_record
 from common.store.runs import Run
 
 Failures = dict[str, str]  # the cause, by the name of the run

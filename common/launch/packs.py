@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from common.experiment.cell import Cell
 from common.experiment.options import Launch
+from common.files import digest
 from common.launch.devices import Capacity
 from common.settings import PER_MEMBER
-from common.store.files import digest
 
 T = TypeVar("T")
 

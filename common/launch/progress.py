@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from common.experiment.cell import Cell
-from common.store.files import read_note
+from common.files import read_note
 from common.store.runs import State
 
 UNDER_WAY = (State.RUNNING, State.INTERRUPTED)

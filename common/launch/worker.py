@@ -17,18 +17,19 @@ from torch._dynamo.exc import TorchDynamoException
 from common.errors import describe, is_disk_full
 from common.experiment.cell import Cell
 from common.experiment.study import MATMUL_PRECISIONS, load
-from common.launch import process
+from common.files import digest, write_with
 from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.packs import earlier_packs
-from common.launch.record import Attempt, MustRetrain
-from common.store.files import digest, write_with
+from common.launch.run_writer import MustRetrain, RunWriter
 from common.store.provenance import commit, own_commit, versions
 from common.store.runs import Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
 from common.training.alone import train_alone
 from common.training.eligibility import UNTRAINED, obstacle, structure
+from common.training.fit import NoTraining
 from common.training.packed import train_pack
+from common.training.process import is_usable, prepare_process
 from common.training.resume import CannotResume
 from common.training.step import NotPackable, without_trainer
 
@@ -49,7 +50,7 @@ def run_job(path: Path, device_name: str) -> Failures:
         present = [cell.run for cell in job.cells]
         _load_code(job)
         precision = MATMUL_PRECISIONS.get(job.cells[0].study.train.target.partition(".")[0])
-        process.reset(job.options.launch.cores, device, precision or "highest")
+        prepare_process(job.options.launch.cores, device, precision or "highest")
     except Exception as error:
         return _refuse(runs, describe(error), traceback.format_exc())
     if present != runs:
@@ -115,8 +116,8 @@ class _Worker:
             note = {"token": earlier.manifest["token"], "not_packed": None, **cell.origin()}
             cell.run.write_note("attempt", note)
             cell.run.forgive()
-            with Attempt(cell, self.device, 0, self.tracker, self.failures) as attempt:
-                attempt.predict_again(attempt.member(), earlier)
+            with RunWriter(cell, self.device, 0, self.tracker, self.failures) as writer:
+                writer.predict_again(earlier)
         except MustRetrain as reason:
             cell.run.log(f"training again, since {reason}")
             cell.run.forget_attempt()
@@ -152,7 +153,7 @@ class _Worker:
             _start_afresh(job.cells[0])
             return [job]
         except Exception as error:
-            if not process.is_usable(self.device):
+            if not is_usable(self.device):
                 raise  # the process is lost, and its launcher starts another
             if isinstance(error, TorchDynamoException) and job.compiled and not self.not_compiled:
                 return self._uncompiled(job, error)  # no C++ compiler, no Triton, too old a GPU
@@ -192,32 +193,39 @@ class _Worker:
             "not_packed": None if packed or not_packed in (UNTRAINED, UNTOLD) else not_packed,
         }
         with ExitStack() as stack:
-            attempts, members = [], []
+            writers, members = [], []
             for cell in job.cells:
-                attempt = Attempt(cell, self.device, start, self.tracker, self.failures)
-                attempts.append(stack.enter_context(attempt))
-                members.append(attempt.member())
-                if packed and (reason := obstacle(members[-1])):
+                writer = RunWriter(cell, self.device, start, self.tracker, self.failures)
+                writers.append(stack.enter_context(writer))
+                member = writer.prepare()
+                if isinstance(member, NoTraining):
+                    if packed:
+                        raise NotPackable(UNTRAINED)
+                    writer.announce(setting)
+                    writer.finish(member, setting)
+                    return []
+                members.append(member)
+                if packed and (reason := obstacle(member)):
                     raise NotPackable(reason)
             if packed:
                 shapes = dict(zip(job.cells, map(structure, members), strict=True))
                 if len(groups := _grouped(job.cells, shapes.__getitem__)) > 1:
                     return [_begin(replace(job, cells=cells)) for cells in groups]
-            for attempt in attempts:
-                attempt.announce(setting)
+            for writer in writers:
+                writer.announce(setting)
                 if job.compiled and self.not_compiled:
-                    attempt.remark(f"The step was not compiled, since: {self.not_compiled}")
-            progress, curves = _progress(attempts), attempts[0].tracked.experiment
-            with attempts[0].stage(job.cells[0].study.train.target, anywhere=False):
+                    writer.remark(f"The step was not compiled, since: {self.not_compiled}")
+            progress, curves = _progress(writers), writers[0].tracked.experiment
+            with writers[0].stage(job.cells[0].study.train.target, anywhere=False):
                 if packed:
                     train_pack(members, start, compiled, progress)
                 else:
                     train_alone(members[0], start, compiled, progress, first.folder, curves)
-            for attempt, member in zip(attempts, members, strict=True):
+            for writer, member in zip(writers, members, strict=True):
                 if packed:
                     stack.enter_context(without_trainer(member.fit.model))
                 if not member.failed:
-                    attempt.finish(member, setting)
+                    writer.finish(member, setting)
         return []
 
 
@@ -269,7 +277,7 @@ def _grouped(cells: Sequence[Cell], key: Callable[[Cell], Hashable]) -> list[lis
     return [*groups.values()]
 
 
-def _progress(attempts: Sequence[Attempt]) -> Callable[[int], None]:
+def _progress(writers: Sequence[RunWriter]) -> Callable[[int], None]:
     """Notes the step and the pace now and then, for `status` and the live display."""
     first: tuple[int, float] | None = None
     due = 0.0
@@ -281,8 +289,8 @@ def _progress(attempts: Sequence[Attempt]) -> Callable[[int], None]:
             first, due = (step, now), now + 1
         elif now >= due:
             pace = (step - first[0]) / (now - first[1])
-            for attempt in attempts:
-                attempt.cell.run.write_note("progress", {"step": step, "steps_per_second": pace})
+            for writer in writers:
+                writer.cell.run.write_note("progress", {"step": step, "steps_per_second": pace})
             due = now + max(PROGRESS_SECONDS, 100 * (time.monotonic() - now))
 
     return on_step

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from common.code.loaded import watching
 from common.errors import WithheldError
+from common.experiment.audit import audited
 from common.experiment.compose import Experiment
+from common.experiment.versions import Chosen, complete_runs, is_mixed
+from common.files import check_writable
 from common.reporting.document import Report
 from common.reporting.kept import kept_reports
 from common.reporting.seal import Seal
 from common.reporting.standing import Standing
 from common.reporting.validation import validation_only
-from common.store.audit import audited
-from common.store.files import check_writable
 from common.store.finished import FinishedGrid, FinishedRun, LabelsShut
 from common.store.provenance import commit
 from common.store.revisions import Revisions
-from common.store.versions import Chosen, complete_runs, is_mixed
 
 
 def assemble(experiment: Experiment) -> Report:

@@ -8,11 +8,11 @@ from pathlib import Path
 import jinja2
 from filelock import FileLock
 
+from common.files import FORMAT, write_bytes
 from common.reporting.document import Figure, Report
 from common.reporting.formats import as_csv, as_latex, as_macros, as_markdown
 from common.reporting.kept import keep_other_report
 from common.reporting.style import STYLE
-from common.store.files import FORMAT, write_bytes
 
 
 def write_report(report: Report) -> Path:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from common.store.files import digest, file_hash
+from common.files import digest, file_hash
 
 EARLIER = "earlier"
 _FILES = ("tables", "figures", "numbers.tex", "report.html", "report.json")  # the summary last

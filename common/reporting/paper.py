@@ -9,13 +9,13 @@ from typing import Self
 from filelock import FileLock
 from pydantic import model_validator
 
+from common.files import write_bytes
 from common.reporting.document import Report
 from common.reporting.findings import Outcome
 from common.reporting.folder import rendered
 from common.reporting.formats import ABSENT, latex_text
 from common.reporting.kept import EARLIER
 from common.settings import Settings
-from common.store.files import write_bytes
 
 
 class Claim(Settings):

@@ -12,9 +12,9 @@ from common.errors import UsageError, WithheldError, describe
 from common.experiment.compose import Experiment
 from common.experiment.generate import ensure_data
 from common.experiment.plans import other_plans
+from common.files import digest
 from common.reporting.findings import Findings
 from common.store.data import Dataset, sealed_file
-from common.store.files import digest
 from common.store.finished import FinishedRun, LabelsShut
 from common.store.labels import hashed_table, same_labels
 from common.store.ledger import Ledger, Opening

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import UsageError, WithheldError, describe
-from common.store.files import (
+from common.files import (
     content_hash,
     file_hash,
     parse_record,

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from filelock import FileLock
 
 from common.code.loaded import note_reader
-from common.store.files import (
+from common.files import (
     content_hash,
     digest,
     read_checked,

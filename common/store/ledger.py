@@ -13,8 +13,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
-from common.store.data import Dataset, from_parquet, to_parquet
-from common.store.files import (
+from common.files import (
     content_hash,
     read_checked,
     read_note,
@@ -22,6 +21,7 @@ from common.store.files import (
     write_bytes,
     write_record,
 )
+from common.store.data import Dataset, from_parquet, to_parquet
 from common.store.labels import hashed_table
 from common.store.runs import now
 

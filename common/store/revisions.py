@@ -18,7 +18,7 @@ from filelock import FileLock
 from common.code.contents import stamp_of
 from common.code.loaded import Load, Seen
 from common.errors import WithheldError
-from common.store.files import read_record, write_record
+from common.files import read_record, write_record
 
 REMEDY = "Restore it from a backup, or delete it together with the runs of that code."
 

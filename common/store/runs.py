@@ -20,7 +20,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from common.errors import WithheldError
-from common.store.files import read_checked, read_note, read_record, write_bytes, write_record
+from common.files import read_checked, read_note, read_record, write_bytes, write_record
 
 WEIGHTS, HISTORY, PREDICTIONS = "weights.safetensors", "history.parquet", "predictions.parquet"
 STATE = "state.pt"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from common.store.files import write_with
+from common.files import read_checked, write_with
 from common.store.runs import Run
 
 
@@ -28,6 +28,10 @@ class Workspace:
 
     def keep(self, name: str, write: Callable[[Path], object]) -> None:
         self.files[name] = write_with(self.run.folder / name, write, mode=0o444)
+
+    def read(self, name: str) -> bytes:
+        """A file that this run has kept. It is how `train` leaves a result for `predict`."""
+        return read_checked(self.run.folder / name, self.files[name], self.run.remedy)
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
         """What `work` returns, as JSON would give it back. A resumed run does not redo it."""

@@ -7,7 +7,7 @@ from typing import Any
 from common.errors import WithheldError, describe
 from common.experiment.options import Options
 from common.experiment.study import Study
-from common.store.files import digest, read_note, write_record
+from common.files import digest, read_note, write_record
 from common.tracking.session import import_wandb
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from common.experiment.cell import Cell
-from common.store.files import write_bytes
+from common.files import write_bytes
 from common.store.runs import Run
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from common.experiment.cell import Cell
-from common.store.files import digest, write_bytes
+from common.files import digest, write_bytes
 from common.store.runs import Run
 from common.tracking.local import LocalRun
 from common.tracking.session import Session

@@ -3,8 +3,8 @@
 import math
 
 from common.experiment.compose import Experiment
+from common.files import write_bytes
 from common.reporting.document import Report
-from common.store.files import write_bytes
 from common.tracking.runs import Tracker
 from common.tracking.session import import_wandb
 

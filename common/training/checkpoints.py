@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from common.errors import WithheldError
-from common.store.files import content_hash, read_checked, write_bytes
+from common.files import content_hash, read_checked, write_bytes
 
 # Loading runs no code, so a checkpoint may hold only these beside plain types and tensors.
 _ALLOWED: list[Any] = [

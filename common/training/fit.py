@@ -13,7 +13,7 @@ from common.errors import WithheldError
 from common.training.callback import MemberCallback
 from common.training.sampler import BalancedSampler
 
-__all__ = ["Batch", "Fit", "Loaders", "MemberCallback"]
+__all__ = ["Batch", "Fit", "Loaders", "MemberCallback", "NoTraining"]
 
 Batch = Mapping[str, Tensor]
 _NO_BATCHES = BalancedSampler.uniform(0, 1, 1)
@@ -26,6 +26,16 @@ class Loaders:
     train_dataloaders: Any = None
     val_dataloaders: Any = None
     datamodule: LightningDataModule | None = None
+
+
+@dataclass(frozen=True)
+class NoTraining:
+    """What `train` returns for a stage without a model, such as an evaluation of earlier stages.
+
+    The run stores no weights, and `predict` is given `predictor` in place of a model.
+    """
+
+    predictor: Any = None
 
 
 @dataclass(frozen=True)
@@ -79,5 +89,5 @@ class Fit:
 
     @classmethod
     def untrained(cls, model: LightningModule) -> "Fit":
-        """For a model with nothing to train, which goes straight to `predict`."""
+        """For a model that is used as it is: its weights are stored, and it goes to `predict`."""
         return cls(model, {}, _NO_BATCHES)

@@ -1,6 +1,6 @@
 """A further condition for OPM: one transition for all domains and operations."""
 
-from common.models.sharing import SharedModules
+from common.fit import SharedModules
 
 
 class OneModule(SharedModules):

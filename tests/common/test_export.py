@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from common.store.files import content_hash, parse_record, record_bytes
+from common.files import content_hash, parse_record, record_bytes
 from tests.lab import Lab
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from common.cli import CONFIGS
 from common.errors import Interrupted
+from common.experiment.composer import CONFIGS
 from common.experiment.library import experiment
 from common.launch import worker
 from common.store import runs
@@ -226,7 +226,7 @@ def test_a_kill_while_a_pack_is_stored_leaves_the_later_packs_as_they_were(toy, 
 
 def test_a_report_says_when_its_runs_had_different_libraries(sums, monkeypatch):
     total(sums, "seed=0")
-    monkeypatch.setattr("common.launch.record.versions", lambda: {"torch": "0.1"})
+    monkeypatch.setattr("common.launch.run_writer.versions", lambda: {"torch": "0.1"})
     assert "different versions of torch: 0.1, " in sums.train("data.seed=1")["standing"]
 
 

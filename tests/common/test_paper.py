@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from common.cli import CONFIGS
+from common.experiment.composer import CONFIGS
 from common.experiment.library import experiment
 from tests.lab import IN_PROCESS
 

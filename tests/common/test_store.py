@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from common.errors import WithheldError
-from common.store.files import FORMAT, read_record, write_record
+from common.files import FORMAT, read_record, write_record
 from tests.lab import IN_PROCESS
 
 STAGES = "toy_study/stages.py"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from common.experiment.library import experiment
-from common.store.files import read_record, write_record
+from common.files import read_record, write_record
 from tests.lab import Lab
 from transfer_placebo.contrasts import Comparison
 

@@ -3,10 +3,7 @@
 import pandas as pd
 
 from addition.settings import Plan
-from common.reporting.document import Document, Table
-from common.reporting.findings import Findings, Outcome, Verdict
-from common.stats.paired import mean_interval
-from common.store.finished import FinishedGrid
+from common.results import Document, Findings, FinishedGrid, Outcome, Table, Verdict, mean_interval
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> Findings:

@@ -1,6 +1,6 @@
 """The keys of the YAML, typed. A misspelt key or a bad value is refused before any work."""
 
-from common.settings import AnalysisPlan, Count, DataSettings, Fraction, Recipe
+from common.study import AnalysisPlan, Count, DataSettings, Fraction, Recipe
 
 
 class Data(DataSettings):

@@ -7,10 +7,8 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from addition.settings import AdditionRecipe, Data
-from common.seeds import stream
-from common.store.data import Dataset, Generated, Split
-from common.training.fit import Batch, Fit
-from common.training.sampler import BalancedSampler
+from common.fit import BalancedSampler, Batch, Fit
+from common.study import Dataset, Generated, Split, stream
 
 
 def generate(data: Data) -> Generated:

@@ -8,7 +8,7 @@ import torch.utils.deterministic
 from common.training.memory import keep_freed_memory
 
 
-def reset(threads: int, device: torch.device, matmul_precision: str = "highest") -> None:
+def prepare_process(threads: int, device: torch.device, matmul_precision: str = "highest") -> None:
     torch.set_num_threads(threads)
     torch.set_float32_matmul_precision(matmul_precision)
     torch.set_grad_enabled(True)

@@ -15,18 +15,22 @@ from common.experiment.cell import Cell
 from common.store.data import Dataset
 from common.store.runs import WEIGHTS, Run
 from common.store.workspace import Workspace
-from common.training.fit import Fit
+from common.training.fit import Fit, NoTraining
 from common.training.member import Member
 from common.training.randomness import seed_everything
 
 
-def build_member(cell: Cell, data: Dataset, workspace: Workspace, parent: Run | None) -> Member:
+def call_train(
+    cell: Cell, data: Dataset, workspace: Workspace, parent: Run | None
+) -> Member | NoTraining:
     train = cell.study.train.load()
     inputs = _workspace_for(train, workspace)
-    if parent and not inputs:
+    if parent and (not inputs or "parent" in inspect.signature(train).parameters):
         inputs["parent"] = safetensors.torch.load(parent.content(WEIGHTS))
     seed_everything(cell.recipe.seed)
     fit = train(cell.recipe, data, **inputs)
+    if isinstance(fit, NoTraining):
+        return fit
     if not isinstance(fit, Fit):
         raise WithheldError(
             f"{cell.study.train.target} returned a {type(fit).__name__}. It must return a Fit: "
@@ -35,7 +39,7 @@ def build_member(cell: Cell, data: Dataset, workspace: Workspace, parent: Run | 
     return Member(fit, cell.recipe.trainer, torch.device(workspace.device), cell.run.work)
 
 
-def concluded(member: Member) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def conclude(member: Member) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The callbacks' evidence, and the weights that they leave."""
     with member.own_randomness():
         evidence = member.conclude()
@@ -57,10 +61,16 @@ def load_weights(member: Member, weights: Mapping[str, Tensor]) -> None:
     model.to(member.device).eval()
 
 
-def predicted(cell: Cell, data: Dataset, member: Member, workspace: Workspace) -> pd.DataFrame:
+def call_predict(
+    cell: Cell, data: Dataset, trained: Member | NoTraining, workspace: Workspace
+) -> pd.DataFrame:
     predict = cell.study.predict.load()
-    with member.own_randomness(), torch.no_grad():
-        return predict(cell.recipe, data, member.fit.model, **_workspace_for(predict, workspace))
+    inputs = _workspace_for(predict, workspace)
+    with torch.no_grad():
+        if isinstance(trained, NoTraining):
+            return predict(cell.recipe, data, trained.predictor, **inputs)
+        with trained.own_randomness():
+            return predict(cell.recipe, data, trained.fit.model, **inputs)
 
 
 def _workspace_for(stage: Callable[..., Any], workspace: Workspace) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from common.errors import WithheldError
+from common.experiment.audit import listed
 from common.experiment.cell import Cell
-from common.store.audit import listed
 from common.store.runs import WEIGHTS, Run
 
 Chosen = list[tuple[Cell, Run]]

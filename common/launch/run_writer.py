@@ -1,4 +1,4 @@
-"""The record of one attempt at one claimed cell: its log, its curves, and at the end its files."""
+"""Writing the run of one claimed cell: its log, its curves, and at the end its files."""
 
 import shutil
 import socket
@@ -15,10 +15,10 @@ import torch
 from common.code.loaded import watching
 from common.errors import WithheldError, describe
 from common.experiment.cell import Cell
-from common.launch.attempt import build_member, concluded, load_weights, predicted
+from common.files import PARTIAL, read_checked, write_record
 from common.launch.job import Failures
+from common.launch.stages import call_predict, call_train, conclude, load_weights
 from common.store.data import Dataset, to_parquet
-from common.store.files import PARTIAL, read_checked, write_record
 from common.store.finished import prediction_fault
 from common.store.provenance import commit, own_commit, versions
 from common.store.runs import HISTORY, PREDICTIONS, STATE, WEIGHTS, Run, now
@@ -26,6 +26,7 @@ from common.store.workspace import Workspace
 from common.tracking.runs import Tracker
 from common.training import checkpoints
 from common.training.attributes import Attributes
+from common.training.fit import NoTraining
 from common.training.member import Member, Row
 from common.training.step import NotPackable, without_trainer
 from common.training.values import CONTAINERS, SCALARS, TENSORS, fingerprint
@@ -37,7 +38,7 @@ class MustRetrain(Exception):
     """`predict` needs more of the trained model than its run has stored."""
 
 
-class Attempt:
+class RunWriter:
     def __init__(
         self, cell: Cell, device: torch.device, start: int, tracker: Tracker, failures: Failures
     ) -> None:
@@ -59,14 +60,17 @@ class Attempt:
     def __exit__(self, *_: object) -> None:
         self.tracked.close(self.cell.run if self.cell.run.done else None)
 
-    def member(self) -> Member:
+    def prepare(self) -> Member | NoTraining:
+        """Call the study's `train`."""
         started = time.monotonic()
         with self.stage(self.cell.study.train.target):
-            member = build_member(self.cell, self.data, self.workspace, self.parent)
+            member = call_train(self.cell, self.data, self.workspace, self.parent)
         self._note_training()  # now, so that no checkpoint is resumed after an edit
-        member.on_row, member.on_failure, member.on_remark = self._record, self._fail, self.remark
-        self.attributes.watch({"model": member.fit.model})
-        self.unsaveable = self._unsaveable()
+        if isinstance(member, Member):
+            member.on_row, member.on_failure = self._record, self._fail
+            member.on_remark = self.remark
+            self.attributes.watch({"model": member.fit.model})
+            self.unsaveable = self._unsaveable()
         self.preparing = time.monotonic() - started
         return member
 
@@ -113,32 +117,38 @@ class Attempt:
         self.cell.run.fail(cause)
         self.failures[self.cell.name] = cause
 
-    def finish(self, member: Member, setting: Mapping[str, Any]) -> None:
+    def finish(self, member: Member | NoTraining, setting: Mapping[str, Any]) -> None:
         run, started = self.cell.run, time.monotonic()
-        with self.stage(self.cell.study.train.target, anywhere=False):
-            evidence, weights = concluded(member)
-        self._note_training()
+        evidence: dict[str, Any] = {}
+        weights: dict[str, torch.Tensor] = {}
+        history: list[Row] = [{"step": 0}]
+        state, seconds = None, 0.0
+        if isinstance(member, Member):
+            with self.stage(self.cell.study.train.target, anywhere=False):
+                evidence, weights = conclude(member)
+            self._note_training()
+            history, state, seconds = member.history, self._store_state(member), member.seconds
         files = {
             WEIGHTS: run.store(WEIGHTS, safetensors.torch.save(weights)),
-            HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(member.history))),
+            HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(history))),
         }
         del weights
         earlier = self.cell.trained()  # its children stay as they are if it has the same weights
         again = earlier.manifest if earlier else {"files": {}}
         token = again["token"] if again["files"].get(WEIGHTS) == files[WEIGHTS] else self.token
         trained = {
-            "selected_step": evidence.pop("selected_step", member.history[-1]["step"]),
+            "selected_step": evidence.pop("selected_step", history[-1]["step"]),
             "evidence": evidence | self.workspace.evidence,
             "files": files | self.workspace.files,
-            "state": self._store_state(member),
+            "state": state,
             **setting,
             "remarks": self.remarks,
             "commit": commit(self.cell.identities.home),
             "withheld_commit": own_commit(),
             "versions": versions(),
             "token": token,
-            "seconds": self.preparing + member.seconds + time.monotonic() - started,
-            "training_seconds": round(member.seconds, 3),
+            "seconds": self.preparing + seconds + time.monotonic() - started,
+            "training_seconds": round(seconds, 3),
         }
         self._predict_and_store(member, trained)
 
@@ -163,11 +173,13 @@ class Attempt:
         content = checkpoints.serialised({"attributes": attributes, "random": member.random})
         return self.cell.run.store(STATE, content) if len(content) <= MAX_STATE_BYTES else None
 
-    def predict_again(self, member: Member, earlier: Run) -> None:
+    def predict_again(self, earlier: Run) -> None:
         """From the weights of a run that only an edit to `predict` has made stale."""
         trained, run = dict(earlier.manifest), self.cell.run
         if trained["state"] is None:
-            raise MustRetrain("training leaves state that cannot be stored")
+            raise MustRetrain("its run holds no state for `predict` to start from")
+        member = self.prepare()
+        assert isinstance(member, Member), "only a model's run stores a state"
         state = read_checked(earlier.folder / STATE, trained["state"], earlier.remedy)
         weights = safetensors.torch.load(earlier.content(WEIGHTS))
         try:
@@ -193,10 +205,10 @@ class Attempt:
         except NotPackable:
             raise MustRetrain("`predict` uses the model's Trainer") from None
 
-    def _predict_and_store(self, member: Member, trained: Mapping[str, Any]) -> None:
+    def _predict_and_store(self, member: Member | NoTraining, trained: Mapping[str, Any]) -> None:
         cell, run, workspace, started = self.cell, self.cell.run, self.workspace, time.monotonic()
         with self.stage(target := cell.study.predict.target):
-            predictions = predicted(cell, self.data, member, workspace)
+            predictions = call_predict(cell, self.data, member, workspace)
         if fault := prediction_fault(predictions, self.data):
             self._fail(f"The model {fault}.")
             return

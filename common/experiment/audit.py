@@ -5,8 +5,8 @@ from pathlib import Path
 
 from common.errors import WithheldError
 from common.experiment.cell import Cell
+from common.files import check_file
 from common.store.data import Dataset
-from common.store.files import check_file
 from common.store.finished import FinishedRun
 from common.store.runs import STATE, WEIGHTS, Run
 

@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from common.errors import UsageError, WithheldError
+from common.experiment.audit import audited
 from common.experiment.cell import Cell
 from common.experiment.identity import Identities
 from common.experiment.study import Study, Target
-from common.store.audit import audited
-from common.store.files import PARTIAL
+from common.files import PARTIAL
 from common.store.runs import Run, State
 
 ABANDONED_SECONDS = 24 * 3600  # after which nobody is still writing a partial file
