@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from common.fit import MemberCallback
 from common.study import Dataset
-from common.training.fit import MemberCallback
 from owner_field.model import ByteDecoder
 
 SCORED = ("acquisition", "retention", "hidden", "hard")

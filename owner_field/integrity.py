@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parametrize
 
+from common.fit import MemberCallback
 from common.study import WithheldError
-from common.training.fit import MemberCallback
 
 
 class Integrity(MemberCallback):

@@ -10,9 +10,8 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from common.fit import Batch, Fit, keep_freed_memory
+from common.fit import Batch, Fit, MemberCallback, keep_freed_memory
 from common.study import WEIGHTS, Dataset, Run, Workspace
-from common.training.fit import MemberCallback
 from peer_experts.forest import batches
 from peer_experts.frozen import NODES, FrozenStates
 from peer_experts.layout import Layout

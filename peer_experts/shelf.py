@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 from lightning import LightningModule
 
-from common.fit import BalancedSampler, Batch, Fit
-from common.training.fit import MemberCallback
+from common.fit import BalancedSampler, Batch, Fit, MemberCallback
 from peer_experts.chat import Chat, Document
 from peer_experts.recipe import SKILLS
 
