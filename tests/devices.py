@@ -9,7 +9,7 @@ DEVICES = ["cpu", pytest.param("cuda:0", marks=NEEDS_GPU)]
 
 def loss_on_meta(fit):
     batch = {key: rows[fit.sampler.block(0)[0]].to("meta") for key, rows in fit.rows.items()}
-    batch["weight"] = torch.ones(int(fit.sampler.slots.sum()), device="meta")
+    batch["weight"] = torch.ones(int(fit.sampler.rows_per_stratum.sum()), device="meta")
     loss = fit.model.to("meta").training_step(batch)
     loss.backward()
     return loss

@@ -27,7 +27,7 @@ class SupervisedModule(LightningModule):
 
 
 def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
-    """Over the rows of a batch. A sampler's batch has `weight`, which is 0 in an empty slot."""
+    """Over the rows of a batch. A sampler's batch has `weight`, which is 0 in a padding row."""
     if "weight" not in batch:
         return losses.mean()
     return (losses * batch["weight"]).sum() / batch["weight"].sum()

@@ -26,7 +26,7 @@ class PackBatches:
         self._index = self._weight = torch.empty(0)
 
     def __call__(self, step: int) -> Batch:
-        """Each tensor is [member, slot, ...]."""
+        """Each tensor is [member, row, ...]."""
         offset = self._draw(step)
         index = self._index[offset]
         batch = {
@@ -36,7 +36,7 @@ class PackBatches:
         return batch | {"weight": self._weight[offset]}
 
     def of_member(self, member: int, step: int) -> Batch:
-        """Each tensor is [slot, ...]."""
+        """Each tensor is [row, ...]."""
         offset = self._draw(step)
         index = self._index[offset, member]
         batch = {key: rows.index_select(0, index) for key, rows in self._rows.items()}

@@ -69,5 +69,5 @@ def structure(member: Member) -> Hashable:
         tuple(first_names(fit.model).items()),
         tuple((t.shape, t.dtype, t.requires_grad) for _, t in named_tensors(fit.model)),
         tuple((key, rows.shape[1:], rows.dtype) for key, rows in fit.rows.items()),
-        int(fit.sampler.slots.sum()),
+        int(fit.sampler.rows_per_stratum.sum()),
     )

@@ -42,7 +42,7 @@ class NoTraining:
 class Fit:
     """A LightningModule on batches that `sampler` draws from `rows`. Only these can be packed.
 
-    A batch holds the sampled `rows`, and `weight`: 1 for a drawn example, 0 for an empty slot.
+    A batch holds the sampled `rows`, and `weight`: 1 for a drawn example, 0 for padding.
     """
 
     model: LightningModule
