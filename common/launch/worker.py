@@ -133,7 +133,9 @@ class _Worker:
 
     def isolate(self, job: Job) -> None:
         """A pack that raises, for want of memory or one member's fault, is split and retried."""
-        for start, indices in checkpoints.cohorts([cell.run.work for cell in job.cells]):
+        for start, indices in checkpoints.group_by_resume_step(
+            [cell.run.work for cell in job.cells]
+        ):
             pack = replace(job, cells=[job.cells[index] for index in indices])
             if parts := self._try(pack, start):
                 # Only outside the handler does the traceback let go of the pack's memory.

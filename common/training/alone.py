@@ -1,4 +1,4 @@
-"""Training one cell under a stock `Trainer`. This is what a fit means, and packs must match it."""
+"""Training one cell under a stock `Trainer`. This is the reference that a pack must match."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from common.training.logged import HistoryLogger
 from common.training.loop import CellLoop, Diverged
 from common.training.member import Member
 from common.training.optimizer import configured
-from common.training.resume import RESUME, CannotResume, LoadedCheckpoint
+from common.training.resume import RESUME_PATH, CannotResume, LoadedCheckpoint
 from common.training.trainer import OnStep, build_trainer
 
 LOG_EVERY_N_STEPS = 50  # Lightning's default, which callbacks such as LearningRateMonitor follow
@@ -48,29 +48,30 @@ def train_alone(
     with member.own_randomness():
         if has_nothing_to_train(member.fit):
             member.fit.model.to(member.device)
-            member.record({"step": 0, **member.scores(0)})
+            member.record({"step": 0, **member.validate(0)})
             return
         logger = HistoryLogger(folder or member.folder, experiment)
-        loop = _loop(member, start, logger, on_step)
+        loop = _build_loop(member, start, logger, on_step)
         try:
-            _fit(member, loop, compiled)
+            _run_trainer(member, loop, compiled)
             member.fit.model.to(member.device)  # Lightning leaves it on the CPU
-            if loop.row is None and _last_step(member) != loop.global_step:
+            if loop.pending_row is None and _last_step(member) != loop.global_step:
                 loop.validate()  # it stopped at the end of an epoch
             loop.check_finite()
         except Diverged:
             member.fail_as_diverged(loop.global_step)
             return
-        loop.row = loop.row or dict(member.history[-1])
-        loop.record_row()
-        loop.count_seconds()
+        loop.pending_row = loop.pending_row or dict(member.history[-1])
+        loop.flush_row()
+        loop.add_elapsed_time()
 
 
 def _last_step(member: Member) -> float | None:
     return member.history[-1]["step"] if member.history else None
 
 
-def _loop(member: Member, start: int, logger: HistoryLogger, on_step: OnStep) -> CellLoop:
+def _build_loop(member: Member, start: int, logger: HistoryLogger, on_step: OnStep) -> CellLoop:
+    """Build the cell's `Trainer`, install a `CellLoop` in it, and return that loop."""
     fit, settings = member.fit, member.settings
     if not fit.model.automatic_optimization:
         for key, unset in (("clip", None), ("accumulate_grad_batches", 1)):
@@ -84,7 +85,7 @@ def _loop(member: Member, start: int, logger: HistoryLogger, on_step: OnStep) ->
         saved = checkpoints.load(member.folder, start, member.device) if start else None
     except pickle.UnpicklingError as error:
         raise CannotResume("its checkpoint holds an object that is not safe to load") from error
-    observer = _Observer()
+    loop_callback = _LoopCallback()
     trainer = build_trainer(
         settings,
         member.device,
@@ -96,7 +97,7 @@ def _loop(member: Member, start: int, logger: HistoryLogger, on_step: OnStep) ->
         val_check_interval=settings.validate_every * settings.accumulate_grad_batches,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
-        callbacks=[observer, *fit.callbacks],
+        callbacks=[loop_callback, *fit.callbacks],
         logger=logger,
         log_every_n_steps=min(LOG_EVERY_N_STEPS, settings.validate_every),
         enable_checkpointing=any(isinstance(c, stock.Checkpoint) for c in fit.callbacks),
@@ -105,27 +106,30 @@ def _loop(member: Member, start: int, logger: HistoryLogger, on_step: OnStep) ->
         enable_autolog_hparams=False,
         plugins=[LoadedCheckpoint(dict(saved["trainer"]["lightning"]))] if saved else [],
     )
-    observer.loop = trainer.fit_loop.epoch_loop = CellLoop(trainer, member, logger, on_step, saved)
-    return observer.loop
+    loop_callback.loop = trainer.fit_loop.epoch_loop = CellLoop(
+        trainer, member, logger, on_step, saved
+    )
+    return loop_callback.loop
 
 
-def _fit(member: Member, loop: CellLoop, compiled: bool) -> None:
+def _run_trainer(member: Member, loop: CellLoop, compiled: bool) -> None:
+    """Call `Trainer.fit`, and turn the failures that we can explain into our own errors."""
     fit, settings = member.fit, member.settings
     batches = settings.max_steps * settings.accumulate_grad_batches
     loaders = fit.loaders or Loaders(SampledLoader(fit, batches, member.device))
-    supplied: dict[str, Any] = {}
+    attributes: dict[str, Any] = {}
     if not overrides(fit.model, "configure_optimizers"):
-        supplied["configure_optimizers"] = lambda: configured(fit.model.parameters(), settings)
+        attributes["configure_optimizers"] = lambda: configured(fit.model.parameters(), settings)
     if loop.saved:  # layers that a hook adds are not there yet; they are restored after the hooks
-        supplied["_strict_loading"] = False
+        attributes["_strict_loading"] = False
     if compiled:
         # With `fallback_random`, it draws the numbers that it would uncompiled.
-        supplied["training_step"] = torch.compile(
+        attributes["training_step"] = torch.compile(
             fit.model.training_step, options={"fallback_random": True}
         )
     try:
-        with _given(fit.model, supplied), loop.termination.awaited():
-            loop.trainer.fit(fit.model, **vars(loaders), ckpt_path=loop.saved and RESUME)
+        with _temporary_attributes(fit.model, attributes), loop.termination.awaited():
+            loop.trainer.fit(fit.model, **vars(loaders), ckpt_path=loop.saved and RESUME_PATH)
     except Exception as error:
         if "conditioned on metric" in str(error) and not member.history:
             raise WithheldError(
@@ -141,7 +145,7 @@ def _fit(member: Member, loop: CellLoop, compiled: bool) -> None:
 
 
 @contextmanager
-def _given(model: LightningModule, attributes: dict[str, Any]) -> Iterator[None]:
+def _temporary_attributes(model: LightningModule, attributes: dict[str, Any]) -> Iterator[None]:
     earlier = {name: vars(model)[name] for name in attributes if name in vars(model)}
     vars(model).update(attributes)
     try:
@@ -152,18 +156,18 @@ def _given(model: LightningModule, attributes: dict[str, Any]) -> Iterator[None]
         vars(model).update(earlier)
 
 
-class _Observer(Callback):
-    """Tells the loop what only a callback is told."""
+class _LoopCallback(Callback):
+    """Passes each loss to the `CellLoop`, and checks the setup once Lightning has completed it."""
 
     loop: CellLoop
 
     def state_dict(self) -> dict[str, Any]:
-        """Nothing, so that its attributes are not saved in its place."""
+        """Defined so that this callback's attributes are not saved in a checkpoint."""
         return {}
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        self.loop.member.adopt(callbacks)  # with those of `configure_callbacks`
+        self.loop.member.set_callbacks(callbacks)  # now including `configure_callbacks`
         for callback in callbacks:
             name = type(callback).__name__
             if isinstance(callback, stock.BatchSizeFinder | stock.LearningRateFinder):
@@ -185,7 +189,7 @@ class _Observer(Callback):
                 f"{name}.validation_step is not called, since it has no validation loader. Give "
                 "one to Fit.from_loaders, or define val_dataloader."
             )
-        by_epoch = any(each.interval == "epoch" for each in trainer.lr_scheduler_configs)
+        by_epoch = any(config.interval == "epoch" for config in trainer.lr_scheduler_configs)
         if by_epoch and pl_module.automatic_optimization and not self.loop.member.fit.loaders:
             remark(
                 f"{name} has a scheduler that steps after each epoch, and a sampler's batches are "
@@ -193,4 +197,4 @@ class _Observer(Callback):
             )
 
     def on_train_batch_end(self, trainer: Trainer, _: Any, outputs: Any, *__: Any) -> None:
-        self.loop.note_loss(outputs)
+        self.loop.record_loss(outputs)

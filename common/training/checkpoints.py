@@ -1,7 +1,7 @@
-"""Resume checkpoints: a file for each member, so that a pack can be split between attempts.
+"""Resume checkpoints. Each member has its own file, so a pack can be split before it resumes.
 
-A member's older checkpoint is removed only when the whole pack has its newer one. Wherever a kill
-falls, there is a step that all members can resume from.
+A member's older checkpoint is removed only when the whole pack has saved a newer one. So whenever
+the process is killed, there is a step that all members can resume from.
 """
 
 import io
@@ -17,7 +17,7 @@ from common.errors import WithheldError
 from common.files import content_hash, read_checked, write_bytes
 
 # Loading runs no code, so a checkpoint may hold only these beside plain types and tensors.
-_ALLOWED: list[Any] = [
+_SAFE_GLOBALS: list[Any] = [
     *(dict, list, set, int, float, range, OrderedDict, Counter, defaultdict, deque, PosixPath),
     *(np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]),
     *{type(np.dtype(code)) for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"] + "?"},
@@ -26,33 +26,38 @@ MAX_GPUS = 64  # in one machine
 
 
 def steps_in(folder: Path) -> set[int]:
-    return {_step(path) for path in folder.glob("resume-*")} or {0}
+    """Return the steps that a cell can resume from, which is step 0 if it has no checkpoint."""
+    return {_step_of(path) for path in folder.glob("resume-*")} or {0}
 
 
-def cohorts(folders: Sequence[Path]) -> list[tuple[int, list[int]]]:
-    """Groups of members, by index, each with the latest step that the whole group has."""
-    left = {index: steps_in(folder) for index, folder in enumerate(folders)}
+def group_by_resume_step(folders: Sequence[Path]) -> list[tuple[int, list[int]]]:
+    """Split members into groups that can resume together, as pairs of a step and member indices.
+
+    The step that the most members have saved is taken first, and the latest step wins a tie.
+    """
+    ungrouped = {index: steps_in(folder) for index, folder in enumerate(folders)}
     groups = []
-    while left:
-        counts = Counter(step for steps in left.values() for step in steps)
-        step = max(counts, key=lambda each: (counts[each], each))
-        groups.append((step, [index for index, steps in left.items() if step in steps]))
-        left = {index: steps for index, steps in left.items() if step not in steps}
+    while ungrouped:
+        counts = Counter(step for steps in ungrouped.values() for step in steps)
+        step = max(counts, key=lambda candidate: (counts[candidate], candidate))
+        groups.append((step, [index for index, steps in ungrouped.items() if step in steps]))
+        ungrouped = {index: steps for index, steps in ungrouped.items() if step not in steps}
     return groups
 
 
 def is_packed(folder: Path) -> bool:
-    """Whether a pack made the checkpoints in `folder`. Only a pack can go on from those."""
+    """Whether a pack wrote the checkpoints in `folder`. Only a pack can resume from those."""
     return any(folder.glob("resume-*.packed.pt"))
 
 
 def mark_start(folder: Path) -> None:
-    """Step 0 needs no state, but stays on offer until the whole pack has a later step."""
+    """Write an empty marker that keeps step 0 available until the whole pack has a later step."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "resume-0").touch()
 
 
 def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool) -> None:
+    """Write each state into its member's folder, and only then delete the older checkpoints."""
     written, suffix = [], ".packed.pt" if packed else ".pt"
     for folder, state in states:
         content = serialised(state)
@@ -63,8 +68,8 @@ def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool)
 
 
 def check_loadable(state: object, owner: str) -> None:
-    """Refuse now what could be saved, and then never loaded."""
-    with torch.serialization.safe_globals(_ALLOWED), torch.serialization.skip_data():
+    """Raise an error now if `state` could be saved but not safely loaded again."""
+    with torch.serialization.safe_globals(_SAFE_GLOBALS), torch.serialization.skip_data():
         unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(serialised(state)))
     if unsafe:
         raise WithheldError(
@@ -80,10 +85,10 @@ def serialised(state: object) -> memoryview:
 
 
 def deserialised(content: bytes, device: torch.device) -> dict[str, Any]:
-    """What was on any GPU comes to `device`."""
-    places = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
-    with torch.serialization.safe_globals(_ALLOWED):
-        return torch.load(io.BytesIO(content), map_location=places, weights_only=True)
+    """Load a state without running code. Tensors that were on any GPU are moved to `device`."""
+    locations = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
+    with torch.serialization.safe_globals(_SAFE_GLOBALS):
+        return torch.load(io.BytesIO(content), map_location=locations, weights_only=True)
 
 
 def discard(folder: Path, keep: Path | None = None) -> None:
@@ -100,5 +105,5 @@ def load(folder: Path, step: int, device: torch.device) -> dict[str, Any]:
     )
 
 
-def _step(path: Path) -> int:
+def _step_of(path: Path) -> int:
     return int(path.name.split("-")[1])

@@ -1,7 +1,7 @@
-"""Lightning's epoch loop, with a cell's validations, history and checkpoints between its batches.
+"""Lightning's epoch loop, extended to validate, record history and save between batches.
 
-Callbacks cannot do this. No hook runs after all of a batch's work, and only there is a checkpoint
-whole. No batch is trained any differently.
+A callback cannot do this: no hook runs after all of a batch's work is done, and only then is a
+checkpoint complete. The batches themselves train exactly as in Lightning's own loop.
 """
 
 import math
@@ -24,14 +24,16 @@ from common.training.place import LoaderPlace
 from common.training.resume import TrainerState
 from common.training.trainer import OnStep, Termination
 
-MAX_IDLE_BATCHES = 10_000  # without one optimiser step, after which `max_steps` is out of reach
+MAX_IDLE_BATCHES = 10_000  # give up if this many batches pass without any optimiser step
 
 
 class Diverged(Exception):
-    pass
+    """The loss or a weight is not finite."""
 
 
 class CellLoop(_TrainingEpochLoop):
+    """The epoch loop of a cell that trains alone. `saved` is the checkpoint to resume from."""
+
     def __init__(
         self,
         trainer: Trainer,
@@ -42,14 +44,15 @@ class CellLoop(_TrainingEpochLoop):
     ) -> None:
         super().__init__(trainer, max_steps=member.settings.max_steps)
         self.member, self.logger, self.on_step = member, logger, on_step
-        self.saved = saved  # until it has been restored
+        self.saved = saved  # set to None once it has been restored
         self.trainer_state = TrainerState(trainer, member.device)
         self.termination = Termination()
-        self.every = member.settings.validate_every * member.settings.accumulate_grad_batches
+        settings = member.settings
+        self.batches_per_validation = settings.validate_every * settings.accumulate_grad_batches
         self.losses: list[Tensor] = []  # since the last validation
-        self.rate: float | Tensor | None = None  # of the last update
-        self.row: Row | None = None  # waits for what the end of the epoch may log
-        self.due = self.unsaved = False  # a validation, and its checkpoint
+        self.lr: float | Tensor | None = None  # of the last update
+        self.pending_row: Row | None = None  # held back, since the epoch's end may log more
+        self.validation_due = self.save_due = False
         self.clock = time.monotonic()
 
     @property
@@ -73,21 +76,21 @@ class CellLoop(_TrainingEpochLoop):
         super().on_run_start(data_fetcher)
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
-        """From here on, Lightning runs as if it had never stopped."""
+        """Load the checkpoint, after which Lightning runs as if it had never stopped."""
         self.trainer_state.load_state_dict(saved["trainer"])
         for loop in (self.trainer.fit_loop, self, self.val_loop):
             loop.on_iteration_done()
         self.member.load_state_dict(saved["member"])
-        self.losses, self.rate, self.row = [*saved["losses"]], saved["rate"], saved["row"]
+        self.losses, self.lr, self.pending_row = [*saved["losses"]], saved["rate"], saved["row"]
         self.logger.latest, self.saved = saved["logger"], None
 
     def advance(self, data_fetcher: Any) -> None:
-        self.record_row()
+        self.flush_row()
         groups = self.trainer.optimizers[0].param_groups
-        self.rate = groups[0].get("lr") if groups else None
+        self.lr = groups[0].get("lr") if groups else None
         super().advance(data_fetcher)
 
-    def note_loss(self, outputs: Any) -> None:
+    def record_loss(self, outputs: Any) -> None:
         loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
         if isinstance(loss, Tensor):
             if self.trainer.accumulate_grad_batches > 1:  # Lightning has divided it
@@ -95,28 +98,29 @@ class CellLoop(_TrainingEpochLoop):
             self.losses.append(loss.detach() if loss.ndim == 0 else loss.detach().mean())
 
     def _should_check_val_fx(self, data_fetcher: Any) -> bool:
-        return self.due and self.trainer.enable_validation
+        return self.validation_due and self.trainer.enable_validation
 
     def on_advance_end(self, data_fetcher: Any) -> None:
         trainer, step = self.trainer, self.global_step
         last_epoch = trainer.current_epoch + 1 == trainer.max_epochs
-        self.due = (
-            (self.total_batch_idx + 1) % self.every == 0
+        self.validation_due = (
+            (self.total_batch_idx + 1) % self.batches_per_validation == 0
             or step >= self.max_steps
             or trainer.should_stop
             or (last_epoch and self._num_ready_batches_reached())
         )
-        if self.due:
+        if self.validation_due:
             self.validate()
         super().on_advance_end(data_fetcher)
-        self.unsaved |= self.due or self.termination.requested
-        if self.unsaved and self.trainer_state.place and self.trainer_state.place.can_be_saved:
+        self.save_due |= self.validation_due or self.termination.requested
+        if self.save_due and self.trainer_state.place and self.trainer_state.place.can_be_saved:
             self._save()
             if self.termination.requested:
                 raise Interrupted
         self.on_step(step)
 
     def validate(self) -> None:
+        """Check for divergence, run the member's callbacks, and start a row of the history."""
         trainer, step = self.trainer, self.global_step
         if not step and self.total_batch_idx >= MAX_IDLE_BATCHES:
             raise WithheldError(
@@ -127,17 +131,17 @@ class CellLoop(_TrainingEpochLoop):
         if self.losses:
             row["train/loss"] = torch.stack(self.losses).float().mean().item()
             self.losses.clear()
-        if self.rate is not None:
-            row["train/lr"] = float(self.rate)
+        if self.lr is not None:
+            row["train/lr"] = float(self.lr)
         if self.member.fit.loaders:
             row["epoch"] = trainer.current_epoch
         self.check_finite(row.get("train/loss", 0))
-        scores = self.member.scores(step)
-        self.row = {"step": step, **row, **scores}
+        scores = self.member.validate(step)
+        self.pending_row = {"step": step, **row, **scores}
         if trainer.state.stage is None:  # the fit has ended
             return
         offer_to_monitors(trainer, scores)
-        if not trainer.enable_validation:  # where Lightning would never ask them
+        if not trainer.enable_validation:  # Lightning would never call these callbacks
             for callback in trainer.callbacks:
                 if isinstance(callback, EarlyStopping | Checkpoint):
                     callback.on_validation_end(trainer, trainer.lightning_module)
@@ -149,24 +153,25 @@ class CellLoop(_TrainingEpochLoop):
         if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(weights, 1).isfinite()):
             raise Diverged
 
-    def record_row(self) -> None:
-        if self.row is not None:
-            row, self.row = self.row, None
+    def flush_row(self) -> None:
+        """Move the pending row into the history, together with what the module has logged."""
+        if self.pending_row is not None:
+            row, self.pending_row = self.pending_row, None
             self.member.record(row | self.logger.row(self.trainer))
 
-    def count_seconds(self) -> None:
+    def add_elapsed_time(self) -> None:
         started, self.clock = self.clock, time.monotonic()
         self.member.seconds += self.clock - started
 
     def _save(self) -> None:
-        self.count_seconds()
+        self.add_elapsed_time()
         state: dict[str, Any] = {
             "trainer": self.trainer_state.state_dict(),
             "member": self.member.state_dict(),
             "losses": torch.stack(self.losses) if self.losses else [],
-            "rate": self.rate,
-            "row": self.row,
+            "rate": self.lr,
+            "row": self.pending_row,
             "logger": {name: float(value) for name, value in self.logger.latest.items()},
         }
         checkpoints.save(self.global_step, [(self.member.folder, state)], packed=False)
-        self.unsaved = False
+        self.save_due = False

@@ -1,4 +1,4 @@
-"""One cell in training, alone or in a pack: its fit, its history and its fate."""
+"""One cell while it trains, alone or in a pack: its fit, its history and its random state."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,12 +14,15 @@ from common.training.callback import MemberCallback, evaluating
 from common.training.fit import Fit
 from common.training.randomness import random_state, set_random_state
 
-Row = dict[str, float]
+Row = dict[str, float]  # one validation in the history: its step and its metrics
 
 
 @dataclass(eq=False)
 class Member:
-    """Make it straight after its fit, since it goes on from the random state that it finds."""
+    """A cell's fit, with the state that training keeps for it.
+
+    Create the member straight after its fit: it takes the current random state as its own.
+    """
 
     fit: Fit
     settings: TrainerSettings
@@ -27,32 +30,33 @@ class Member:
     folder: Path  # for its checkpoints
     on_row: Callable[[Row], None] = lambda row: None
     on_failure: Callable[[str], None] = lambda cause: None
-    on_remark: Callable[[str], None] = lambda text: None
+    on_remark: Callable[[str], None] = lambda remark: None
     history: list[Row] = field(default_factory=list)
-    seconds: float = 0.0  # its share of the training time, over all attempts
+    seconds: float = 0.0  # its share of the training time, summed over resumed runs
     failed: bool = False
 
     def __post_init__(self) -> None:
         self.random = random_state(self.device)
         self.callbacks: list[MemberCallback] = []
-        self.adopt(self.fit.callbacks)
+        self.set_callbacks(self.fit.callbacks)
 
-    def adopt(self, callbacks: Any) -> None:
-        """From now on it calls the `MemberCallback`s among these, and no others."""
-        self.callbacks = [each for each in callbacks if isinstance(each, MemberCallback)]
+    def set_callbacks(self, callbacks: Any) -> None:
+        """Keep the `MemberCallback`s among `callbacks`. The member calls those itself."""
+        self.callbacks = [c for c in callbacks if isinstance(c, MemberCallback)]
         for position, callback in enumerate(self.callbacks):
             callback.leave_to_cell(position)
 
     @contextmanager
     def own_randomness(self) -> Iterator[None]:
-        """Whatever runs inside draws what it would if this cell had the process to itself."""
+        """Switch to this cell's random state, so that other cells do not affect its draws."""
         set_random_state(self.random, self.device)
         try:
             yield
         finally:
             self.random = random_state(self.device)
 
-    def scores(self, step: int) -> Row:
+    def validate(self, step: int) -> Row:
+        """Run each callback's validation in eval mode, and return all their scores."""
         row: Row = {}
         if self.callbacks:
             with evaluating(self.fit.model):
@@ -61,6 +65,7 @@ class Member:
         return row
 
     def record(self, row: Row) -> None:
+        """Add `row` to the history, merging it into the last row if that has the same step."""
         if self.history and self.history[-1]["step"] == row["step"]:
             row = self.history.pop() | row
         self.history.append(row)
@@ -72,10 +77,11 @@ class Member:
         self.on_failure(f"The loss or a weight is not finite (NaN or infinite) by step {step}.")
 
     def conclude(self) -> dict[str, Any]:
+        """Let each callback finish, and return their evidence for the manifest."""
         self.fit.model.eval()
         with torch.no_grad():
             conclusions = [callback.conclude(self.fit.model) for callback in self.callbacks]
-        return {key: value for each in conclusions for key, value in each.items()}
+        return {key: value for evidence in conclusions for key, value in evidence.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {"history": self.history, "seconds": self.seconds}

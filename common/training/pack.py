@@ -1,4 +1,4 @@
-"""A pack: the LightningModule that trains a stack, with each member's own rate, decay and clip."""
+"""The LightningModule that trains several cells as one stacked model."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -16,10 +16,12 @@ from common.training.optimizer import build_optimizer, learning_rate
 from common.training.stack import Stack, runs_of
 from common.training.step import NotPackable, Step
 
-PIECE = 1 << 23  # weights squared at once, so that a large model needs no second gradient
+NORM_CHUNK = 1 << 23  # gradient entries squared at once, which bounds the memory of clipping
 
 
 class Pack(LightningModule):
+    """Each member keeps its own learning rate, weight decay, clipping and dropout masks."""
+
     def __init__(
         self,
         members: Sequence[Member],
@@ -29,7 +31,7 @@ class Pack(LightningModule):
         super().__init__()
         self.members, device = members, members[0].device
         self.batches = PackBatches([member.fit for member in members], device)
-        # The first member's attributes serve for all, so the step may read none that differs.
+        # All members run the first one's Python, so the step must not read attributes that differ.
         unreadable = blinded_attributes([member.fit.model for member in members])
         first = plain_step(members[0], steps[0], self.batches.of_member(0, 0), unreadable)
         if not first.gradients or any(g.is_sparse for g in first.gradients.values()):
@@ -42,7 +44,7 @@ class Pack(LightningModule):
         }
         self.generators = [torch.Generator(device) for _ in members]
         self.groups = runs_of([member.settings for member in members])
-        self.optimizer = self._optimizer()
+        self.optimizer = self._build_optimizer()
         # Each is [member]: the loss since the last validation, and each logged value.
         self.loss_sum = torch.zeros(len(members), device=device)
         self.logged = {name: torch.zeros_like(self.loss_sum) for name in first.logged}
@@ -52,30 +54,32 @@ class Pack(LightningModule):
         if compiled:
             mode = "reduce-overhead" if self.graphed else None
             self.losses = torch.compile(self.losses, fullgraph=True, dynamic=False, mode=mode)
-        self.take_randomness()
+        self.load_generators()
 
-    def _optimizer(self) -> torch.optim.Optimizer:
-        """It has a parameter group, of some rows of the weights, for each rate and decay."""
-        rows = [nn.Parameter(self.stack.weights.detach()[group]) for group in self.groups]
+    def _build_optimizer(self) -> torch.optim.Optimizer:
+        """Build one optimiser, with a parameter group for each run of members of equal settings."""
+        group_weights = [nn.Parameter(self.stack.weights.detach()[group]) for group in self.groups]
         first, *others = (
-            build_optimizer([own], self.members[group.start].settings)
-            for own, group in zip(rows, self.groups, strict=True)
+            build_optimizer([weights], self.members[group.start].settings)
+            for weights, group in zip(group_weights, self.groups, strict=True)
         )
         for other in others:
             first.add_param_group(other.param_groups[0])
             first.state.update(other.state)
         return first
 
-    def take_randomness(self) -> None:
+    def load_generators(self) -> None:
+        """Set each member's dropout generator from that member's random state."""
         for member, generator in zip(self.members, self.generators, strict=True):
             generator.set_state(member.random[member.device.type])
 
-    def return_randomness(self) -> None:
+    def store_generators(self) -> None:
+        """Write each dropout generator's state back into its member's random state."""
         for member, generator in zip(self.members, self.generators, strict=True):
             member.random[member.device.type] = generator.get_state()
 
     def masks(self) -> dict[str, Tensor]:
-        """Each is [member, ...]. A member draws them as it would alone, in the same order."""
+        """Draw the dropout masks, each [member, ...], in the order that a member would alone."""
         masks = {}
         for name, (dropout, shape) in self.dropouts.items():
             uniform = torch.empty(len(self.members), *shape, device=self.loss_sum.device)
@@ -85,12 +89,13 @@ class Pack(LightningModule):
         return masks
 
     def check_agreement(self, step: int) -> None:
-        self.return_randomness()
+        """Raise `NotPackable` unless the stacked step matches each member's own step."""
+        self.store_generators()
         self.agreement.check(self.batches(step), self.masks())
-        self.take_randomness()
+        self.load_generators()
 
     def training_step(self, step: int) -> Tensor:
-        """`step` updates have been made."""
+        """Return the sum of the members' losses. The "batch" is the number of updates so far."""
         for parameters, group in zip(self.optimizer.param_groups, self.groups, strict=True):
             parameters["lr"] = learning_rate(step + 1, self.members[group.start].settings)
         stack = self.stack
@@ -106,11 +111,15 @@ class Pack(LightningModule):
         return losses.sum()
 
     def on_before_optimizer_step(self, optimizer: object) -> None:
+        """Clip each member's gradient by its own norm, and hand each group its rows."""
         gradient, clip = self.stack.weights.grad, self.members[0].settings.clip
         assert gradient is not None
         if clip is not None:
             # Not vector_norm, whose running sum loses three digits over a million weights on CPU.
-            sums = [part.square().sum(dim=1, keepdim=True) for part in gradient.split(PIECE, dim=1)]
+            sums = [
+                chunk.square().sum(dim=1, keepdim=True)
+                for chunk in gradient.split(NORM_CHUNK, dim=1)
+            ]
             norm = functools.reduce(torch.add, sums).sqrt()
             gradient.mul_((clip / (norm + 1e-6)).clamp(max=1))
         for parameters, group in zip(self.optimizer.param_groups, self.groups, strict=True):
@@ -120,7 +129,10 @@ class Pack(LightningModule):
         return self.optimizer
 
     def logged_row(self, index: int, step: int) -> Row:
-        """The latest values. A sampler's batches are one epoch, so its means come at the end."""
+        """Return the values that member `index` last logged.
+
+        A sampler's batches are all one epoch, so means over the epoch appear only at the last step.
+        """
         by_epoch, row = self.stack.steps[0].by_epoch, {}
         for name, values in self.logged.items():
             if name not in by_epoch:
@@ -130,36 +142,41 @@ class Pack(LightningModule):
         return row
 
     def member_state(self, index: int) -> dict[str, Any]:
-        rows, group = self._rows_of(index)
+        """Copy one member's tensors and optimiser state, for its checkpoint."""
+        weights, group = self._group_of(index)
         moments = {
-            key: value[index - group.start] if value.shape == rows.shape else value
-            for key, value in self.optimizer.state[rows].items()
+            key: value[index - group.start] if value.shape == weights.shape else value
+            for key, value in self.optimizer.state[weights].items()
         }
-        own = {name: stacked[index] for name, stacked in self._stacked().items()}
-        return {"own": _copies(own), "optimizer": _copies(moments)}
+        tensors = {name: stacked[index] for name, stacked in self._stacked_tensors().items()}
+        return {"own": _copy_to_cpu(tensors), "optimizer": _copy_to_cpu(moments)}
 
     def restore(self, states: Sequence[Mapping[str, Any]]) -> None:
-        for name, stacked in self._stacked().items():
+        """Load what `member_state` returned, given for each member in order."""
+        for name, stacked in self._stacked_tensors().items():
             stacked.copy_(torch.stack([state["own"][name] for state in states]))
         optimizer = self.optimizer.state_dict()
         for number, group in enumerate(self.groups):
             moments = [state["optimizer"] for state in states[group]]
             optimizer["state"][number] = {
-                key: torch.stack([own[key] for own in moments]) if value.ndim else value
+                key: torch.stack([member_moments[key] for member_moments in moments])
+                if value.ndim
+                else value
                 for key, value in moments[0].items()
             }
         self.optimizer.load_state_dict(optimizer)
 
-    def _stacked(self) -> dict[str, Tensor]:
+    def _stacked_tensors(self) -> dict[str, Tensor]:
         logged = {f"logged/{name}": values for name, values in self.logged.items()}
         trained = {"weights": self.stack.weights.detach(), "loss_sum": self.loss_sum}
         return trained | self.stack.fixed | logged
 
-    def _rows_of(self, index: int) -> tuple[Tensor, slice]:
+    def _group_of(self, index: int) -> tuple[Tensor, slice]:
+        """Return the weights of the parameter group that holds member `index`, and its members."""
         number = next(n for n, group in enumerate(self.groups) if index < group.stop)
         return self.optimizer.param_groups[number]["params"][0], self.groups[number]
 
 
-def _copies(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Of a row alone, since saving a view would save the whole matrix."""
+def _copy_to_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copy even on the CPU, since saving a view of one row would save the whole matrix."""
     return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}

@@ -1,4 +1,4 @@
-"""Training a pack under Lightning, with its trials, validations and checkpoints."""
+"""Training a pack under Lightning, with its agreement checks, validations and checkpoints."""
 
 import time
 from collections.abc import Sequence
@@ -14,11 +14,12 @@ from common.training.attributes import Attributes
 from common.training.member import Member
 from common.training.optimizer import learning_rate
 from common.training.pack import Pack
-from common.training.resume import stateless
+from common.training.resume import stateless_callbacks
 from common.training.step import Step
 from common.training.trainer import OnStep, Termination, build_trainer
 
-FIRST_TRIALS = 2  # steps; a layer that starts at zero hides those below it from the first
+# One step is too few: a layer that starts at zero gives the layers below it no gradient at first.
+CHECKED_FIRST_STEPS = 2
 
 
 def train_pack(
@@ -30,15 +31,15 @@ def train_pack(
     """Train from the members' checkpoints of step `start` to the end.
 
     A member that diverges is marked as failed and the others go on. SIGTERM saves every member at
-    the current step and raises `Interrupted`. After `NotPackable`, the members' fits are spoilt.
+    the current step and raises `Interrupted`. After `NotPackable`, build the fits anew.
     """
     settings, device = members[0].settings, members[0].device
     steps = [Step(member.fit.model.to(device)) for member in members]
     with ExitStack() as stack:
         for step in steps:
             stack.enter_context(step.in_place_of_trainer())
-        supervisor = _Supervisor(Pack(members, steps, compiled), on_step)
-        supervisor.resume(start)
+        pack_callback = _PackCallback(Pack(members, steps, compiled), on_step)
+        pack_callback.resume(start)
         if start == settings.max_steps:
             return
         trainer = build_trainer(
@@ -46,15 +47,18 @@ def train_pack(
             device,
             members[0].folder,
             max_epochs=1,
-            callbacks=[supervisor],
+            callbacks=[pack_callback],
             barebones=True,
         )
-        with supervisor.termination.awaited():
-            trainer.fit(supervisor.pack, range(start, settings.max_steps))
+        with pack_callback.termination.awaited():
+            trainer.fit(pack_callback.pack, range(start, settings.max_steps))
 
 
-class _Supervisor(Callback):
-    """Validates, then saves, so that a checkpoint always holds the selection made at its step."""
+class _PackCallback(Callback):
+    """Checks, validates and saves a pack between its steps.
+
+    Validation comes before saving, so a checkpoint holds any selection made at its step.
+    """
 
     def __init__(self, pack: Pack, on_step: OnStep) -> None:
         self.pack, self.members, self.on_step = pack, pack.members, on_step
@@ -64,9 +68,10 @@ class _Supervisor(Callback):
         self.outlines = [outline(member.fit.model) for member in self.members]
         self.attributes = [Attributes() for _ in self.members]
         for member, attributes in zip(self.members, self.attributes, strict=True):
-            attributes.watch(stateless([*member.callbacks]))
+            attributes.watch(stateless_callbacks([*member.callbacks]))
 
     def resume(self, start: int) -> None:
+        """Load every member's checkpoint of step `start`. At step 0, check that they can save."""
         if start == 0:
             for member in self.members:
                 checkpoints.check_loadable([c.state_dict() for c in member.callbacks], "a callback")
@@ -80,23 +85,23 @@ class _Supervisor(Callback):
             for callback, saved in zip(member.callbacks, state["callbacks"], strict=True):
                 callback.load_state_dict(saved)
         self.pack.restore([state["pack"] for state in states])
-        self.pack.take_randomness()
+        self.pack.load_generators()
         self.pack.agreement.scales = [state["scales"] for state in states]
 
     def on_train_batch_start(self, trainer: Trainer, _: Any, batch: int, *__: Any) -> None:
-        # The last trial catches a module that has changed course by some state out of our sight.
-        if batch < FIRST_TRIALS or batch + 1 == self.settings.max_steps:
+        # The check at the last step catches a module whose step has changed through hidden state.
+        if batch < CHECKED_FIRST_STEPS or batch + 1 == self.settings.max_steps:
             self.pack.check_agreement(batch)
 
     def on_train_batch_end(self, trainer: Trainer, _: Any, __: Any, batch: int, *___: Any) -> None:
         step, stopping = batch + 1, self.termination.requested
         due = step % self.settings.validate_every == 0 or step == self.settings.max_steps
         if due or stopping:
-            self.pack.return_randomness()
+            self.pack.store_generators()
             if due:
                 self._validate(step)
             self._save(step)
-            self.pack.take_randomness()
+            self.pack.load_generators()
             if self.termination.requested:
                 raise Interrupted
         self.on_step(step)
@@ -117,7 +122,7 @@ class _Supervisor(Callback):
             row = {"step": step, "train/loss": loss}
             row["train/lr"] = learning_rate(step, member.settings)
             with member.own_randomness():
-                row |= member.scores(step)
+                row |= member.validate(step)
             if member.callbacks and step < self.settings.max_steps:
                 check_unchanged(member.fit.model, self.outlines[index], "a callback")
             member.record(row | pack.logged_row(index, step))
@@ -127,13 +132,13 @@ class _Supervisor(Callback):
         for member in self.members:
             member.seconds += (self.clock - started) / len(self.members)
         states = (
-            (member.folder, self._state(index))
+            (member.folder, self._checkpoint_of(index))
             for index, member in enumerate(self.members)
             if not member.failed
         )
         checkpoints.save(step, states, packed=True)
 
-    def _state(self, index: int) -> dict[str, Any]:
+    def _checkpoint_of(self, index: int) -> dict[str, Any]:
         member, scales = self.members[index], self.pack.agreement.scales
         return {
             "pack": self.pack.member_state(index),

@@ -1,4 +1,4 @@
-"""The checkpoint of a cell that trains alone: Lightning's own, and all that it leaves out."""
+"""The checkpoint of a cell that trains alone: Lightning's, plus the state that it leaves out."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,11 +16,11 @@ from common.training.logged import logged_state, restore_logged
 from common.training.place import LoaderPlace
 from common.training.randomness import random_state, set_random_state
 
-RESUME = "the cell's checkpoint"  # as `ckpt_path`
+RESUME_PATH = "the cell's checkpoint"  # a `ckpt_path` that only `LoadedCheckpoint` can open
 
 
 class CannotResume(Exception):
-    """The checkpoint is whole, but a fresh model cannot be put back into its state."""
+    """The checkpoint is intact, but a fresh model cannot be put back into its state."""
 
 
 class LoadedCheckpoint(TorchCheckpointIO):
@@ -30,40 +30,45 @@ class LoadedCheckpoint(TorchCheckpointIO):
         self.checkpoint = checkpoint
 
     def load_checkpoint(self, path: str | Path, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        if path != RESUME:
+        if path != RESUME_PATH:
             return super().load_checkpoint(path, *args, **kwargs)
         checkpoint, self.checkpoint = self.checkpoint, {}
         return checkpoint
 
 
-def stateless(callbacks: list[Callback]) -> dict[str, Callback]:
-    """A user's callbacks that have no `state_dict`, so that their attributes are saved instead."""
+def stateless_callbacks(callbacks: list[Callback]) -> dict[str, Callback]:
+    """Return the user's callbacks without a `state_dict`, whose attributes are saved instead."""
     return {
         f"callback{position}": callback
         for position, callback in enumerate(callbacks)
-        if not (_is_lightnings(callback) or overrides(callback, "state_dict", Callback))
+        if not (_is_builtin(callback) or overrides(callback, "state_dict", Callback))
     }
 
 
-def _is_lightnings(callback: Callback) -> bool:
+def _is_builtin(callback: Callback) -> bool:
     return type(callback).__module__.startswith("lightning.")
 
 
 class TrainerState:
+    """Saves and restores all that a `Trainer` needs to resume exactly, even in mid-epoch."""
+
     def __init__(self, trainer: Trainer, device: torch.device) -> None:
         self._trainer, self._device = trainer, device
         self._attributes = Attributes()
         self.place: LoaderPlace | None = None
 
     def watch(self, model: LightningModule) -> None:
-        """Call it after `setup`, whose data need not be saved, and before the other hooks."""
+        """Start tracking the attributes of the model, the datamodule and the callbacks.
+
+        Call this after `setup`, whose data need not be saved, and before the other hooks.
+        """
         trainer: Any = self._trainer
         roots = {"model": model, "datamodule": trainer.datamodule}
-        self._attributes.watch(roots | stateless(trainer.callbacks))
+        self._attributes.watch(roots | stateless_callbacks(trainer.callbacks))
 
     def check(self) -> None:
-        """Before the first step, refuse what could not be stored or loaded."""
-        checkpoint = self._lightnings()
+        """Before the first step, refuse any state that could not be stored or loaded."""
+        checkpoint = self._lightning_checkpoint()
         name = type(self._trainer.lightning_module).__name__
         for key, value in checkpoint.pop("state_dict", {}).items():
             if not isinstance(value, torch.Tensor):
@@ -78,7 +83,7 @@ class TrainerState:
         assert self.place is not None
         accumulates = trainer.accumulate_grad_batches > 1 or not model.automatic_optimization
         return {
-            "lightning": self._lightnings(),
+            "lightning": self._lightning_checkpoint(),
             "attributes": self._attributes.save(),
             "place": self.place.state_dict(),
             "logged": logged_state(trainer),
@@ -88,19 +93,23 @@ class TrainerState:
             "random": random_state(self._device),
         }
 
-    def _lightnings(self) -> dict[str, Any]:
+    def _lightning_checkpoint(self) -> dict[str, Any]:
         checkpoint = self._trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
         # A resume builds the model and the data anew, and their arguments may be of any class.
         return {key: v for key, v in checkpoint.items() if "hyper_parameters" not in key}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Lightning has loaded its part. Hooks such as `on_train_start` may have reset it since."""
+        """Restore the state, after Lightning has loaded its own checkpoint.
+
+        Optimisers and callbacks are loaded again, since hooks such as `on_train_start` may have
+        reset them.
+        """
         trainer: Any = self._trainer
         assert self.place is not None
         trainer.strategy.load_optimizer_state_dict(state["lightning"])
         for callback in trainer.callbacks:
             saved = state["lightning"]["callbacks"].get(callback.state_key)
-            if saved and not _is_lightnings(callback):
+            if saved and not _is_builtin(callback):
                 callback.load_state_dict(saved)
         self.place.load_state_dict(state["place"])
         self._attributes.restore(state["attributes"])

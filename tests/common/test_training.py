@@ -141,7 +141,7 @@ def test_a_pack_resumes_from_the_latest_step_that_its_members_share(tmp_path, st
         folder.mkdir()
         for step in own:
             (folder / f"resume-{step}-hash.pt").touch()
-    assert checkpoints.cohorts(folders) == groups
+    assert checkpoints.group_by_resume_step(folders) == groups
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), [(96, 256), (256, 96)])
