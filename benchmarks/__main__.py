@@ -33,13 +33,13 @@ def main() -> None:
     print(f"{'name':<24}{'ours (s)':>10}{'baseline (s)':>14}{'ratio':>8}{'GFLOP':>12}  of peak")
     for group in arguments.groups or GROUPS:
         for result in importlib.import_module(f"benchmarks.{group}").measure():
-            print(_line(result), flush=True)
+            print(_format_row(result), flush=True)
             rows.append({field: getattr(result, field) for field in FIELDS})
             arguments.out.write_text(json.dumps(rows, indent=1) + "\n")
     print(f"Written to {arguments.out}")
 
 
-def _line(result: Result) -> str:
+def _format_row(result: Result) -> str:
     line = f"{result.name:<24}{result.ours_s:>10.4f}{result.baseline_s:>14.4f}{result.ratio:>8.2f}"
     if result.work:
         flops, peak = result.work

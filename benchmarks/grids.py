@@ -3,7 +3,6 @@
 import json
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from benchmarks.steps import CPU, peak_rate, step_flops
 from benchmarks.timing import COMMAND, Result, Work, command_seconds
 from common.experiment.cell import Cell
 from common.experiment.library import experiment
+from common.grouping import group_by
 from common.launch.packs import shape_of
 from common.store.data import Dataset
 from common.store.runs import WEIGHTS
@@ -27,7 +27,10 @@ def grid_beside_plain_jobs(
     parents: Sequence[str] = (),
     launcher: Sequence[str] = (),
 ) -> Result:
-    """Both sides start with no data and no runs, but for the parents that `parents` trains."""
+    """Time our command, then the same cells as jobs of the module `plain`.
+
+    Both sides start with no data and no runs, except those that the arguments `parents` train.
+    """
     with tempfile.TemporaryDirectory() as root:
         if parents:
             command_seconds(COMMAND, "run", *parents, f"root={root}")
@@ -40,17 +43,15 @@ def grid_beside_plain_jobs(
             name,
             command_seconds(COMMAND, "run", *arguments, f"root={root}"),
             command_seconds(sys.executable, "-m", plain, "-m", *sweep, *launcher),
-            _work(left),
+            _count_work(left),
         )
 
 
-def _work(cells: Sequence[Cell]) -> Work:
-    """The FLOPs of training alone, counted on one cell of each shape."""
+def _count_work(cells: Sequence[Cell]) -> Work:
+    """Count the FLOPs of training only, from one cell of each shape."""
     prepare_process(1, CPU)
-    by_shape, flops = defaultdict(list), 0.0
-    for cell in cells:
-        by_shape[shape_of(cell)].append(cell)
-    for first, *others in by_shape.values():
+    flops = 0.0
+    for first, *others in group_by(cells, shape_of):
         parent = (
             [safetensors.torch.load_file(first.parent.run.folder / WEIGHTS)] if first.parent else []
         )

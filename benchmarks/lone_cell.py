@@ -57,10 +57,10 @@ def measure() -> Iterator[Result]:
     prepare_process(1, CPU)
     for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            yield _beside_stock(case, Path(folder))
+            yield _compare_with_stock(case, Path(folder))
 
 
-def _beside_stock(case: Case, folder: Path) -> Result:
+def _compare_with_stock(case: Case, folder: Path) -> Result:
     steps = (f"trainer.max_steps={STEPS}", f"trainer.validate_every={VALIDATE_EVERY}")
     settings = experiment("experiment=opm/quick", *steps).cells[0].recipe.trainer
     x = torch.randn(case.batches * BATCH, 16)

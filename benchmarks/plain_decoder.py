@@ -1,4 +1,4 @@
-"""The decoder from `nn.TransformerEncoder`: padded batches, every layer at every position."""
+"""A reference decoder on `nn.TransformerEncoder`, which runs every layer at every position."""
 
 import torch
 from torch import Tensor, nn

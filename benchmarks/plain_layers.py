@@ -26,6 +26,7 @@ def plain_layers(size: Architecture | DecoderSize) -> nn.TransformerEncoder:
 
 
 def plain_names(ours: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Rename the keys of our state dict to those that `nn.TransformerEncoder` uses."""
     return {
         re.sub(
             r"blocks\.(\d+)\.(\w+\.)", lambda m: f"encoder.layers.{m[1]}.{_BLOCK_NAMES[m[2]]}", k

@@ -35,12 +35,12 @@ class PlainFit(LightningModule):
         return self.model.loss(batch)
 
     def configure_optimizers(self) -> Any:
-        own = self.settings
+        settings = self.settings
         optimizer = torch.optim.AdamW(
-            self.parameters(), own.lr, own.betas, weight_decay=own.weight_decay
+            self.parameters(), settings.lr, settings.betas, weight_decay=settings.weight_decay
         )
         schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: learning_rate(step + 1, own) / own.lr
+            optimizer, lambda step: learning_rate(step + 1, settings) / settings.lr
         )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
@@ -73,12 +73,12 @@ class Config:
 
 
 def run_under_hydra(job: Callable[[str, Path], None]) -> None:
-    """`job` gets the recipe in `<folder>/<cell>.json`, and a folder of its own."""
+    """Call `job` with the recipe in `<folder>/<cell>.json` and a folder for its output."""
 
     def main(config: Config) -> None:
         logging.disable(logging.WARNING)
-        own = Path(config.folder, str(config.cell))
-        job(own.with_suffix(".json").read_text(), own)
+        cell_folder = Path(config.folder, str(config.cell))
+        job(cell_folder.with_suffix(".json").read_text(), cell_folder)
 
     ConfigStore.instance().store("plain", Config)
     hydra.main(config_name="plain", version_base="1.3")(main)()

@@ -56,10 +56,10 @@ def _forks(root: Path, times: int) -> Lines:
 def _people(root: Path, times: int) -> Lines:
     rows = [f"Member {n},Town {n % 32},Trade {n % 31}" for n in range(32 * times)]
     (root / "club.csv").write_text("\n".join(["name,city,job", *rows]))
-    program, own = COMMAND.with_name("peer-experts"), f"--root={root}"
+    program, root_flag = COMMAND.with_name("peer-experts"), f"--root={root}"
     small = (f"--interpreter={SMALL_MODEL}", "--updates=1")
-    yield "teach", (program, "teach", root / "club.csv", own, *small)
-    yield "ask", (program, "ask", "Where does Member 7 live?", own)
+    yield "teach", (program, "teach", root / "club.csv", root_flag, *small)
+    yield "ask", (program, "ask", "Where does Member 7 live?", root_flag)
 
 
 AXES: dict[str, Callable[[Path, int], Lines]] = {
@@ -71,8 +71,8 @@ AXES: dict[str, Callable[[Path, int], Lines]] = {
 }
 
 
-def _measured(line: Line) -> str:
-    """Its seconds, and the peak memory of its largest process."""
+def _measure(line: Line) -> str:
+    """Run a command, and format its seconds and the peak memory of its largest process."""
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -94,7 +94,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as usual, tempfile.TemporaryDirectory() as large:
             pairs = zip(AXES[axis](Path(usual), 1), AXES[axis](Path(large), 10), strict=True)
             for (name, one), (_, ten) in pairs:
-                print(f"{axis:<10}{name:<8}{_measured(one)}{_measured(ten)}", flush=True)
+                print(f"{axis:<10}{name:<8}{_measure(one)}{_measure(ten)}", flush=True)
 
 
 if __name__ == "__main__":

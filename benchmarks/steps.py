@@ -32,7 +32,7 @@ def step_seconds(
     packed: bool = False,
     compiled: bool = False,
 ) -> float:
-    """The time from one step to the next inside the real training loop, Lightning included."""
+    """Measure the mean time of a step inside the real training loop, Lightning included."""
     ticks: list[float] = []
 
     def tick(step: int) -> None:
@@ -50,7 +50,7 @@ def step_seconds(
 
 
 def step_flops(fit: Fit, steps: range = range(4)) -> float:
-    """Of the matrix products, forward and backward: the mean over those steps' batches."""
+    """Count the FLOPs of a step's matrix products, forward and backward, averaged over `steps`."""
     aten, batches = torch.ops.aten, PackBatches([fit], CPU)
     formulas: dict[Any, Any] = FLOP_FORMULAS | {
         aten._scaled_dot_product_flash_attention_for_cpu: (
@@ -69,6 +69,6 @@ def step_flops(fit: Fit, steps: range = range(4)) -> float:
 
 
 def peak_rate(precision: str) -> float:
-    """FLOPs a second of a large product on this process's threads, at its best of ten tries."""
+    """Measure the FLOPs a second of a large product on this process's threads: the best of ten."""
     matrix = torch.randn(SIDE, SIDE).to(torch.float32 if precision == "32-true" else torch.bfloat16)
     return 2 * SIDE**3 / min(seconds(lambda: linear(matrix, matrix)) for _ in range(10))

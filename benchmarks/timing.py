@@ -13,7 +13,7 @@ COMMAND = Path(sys.executable).with_name("withheld")
 
 
 class Work(NamedTuple):
-    """The matrix products behind our time."""
+    """The matrix products that our side computed in its time."""
 
     flops: float
     peak: float  # FLOPs a second of a large product, on the same cores and at the same precision
@@ -48,6 +48,6 @@ def side_by_side(
     rounds: int,
     work: Work | None = None,
 ) -> Result:
-    """The medians over `rounds`. Each side returns the seconds that it took."""
-    own, theirs = zip(*[(ours(), baseline()) for _ in range(rounds)], strict=True)
-    return Result(name, statistics.median(own), statistics.median(theirs), work)
+    """Run both sides in turn and take the medians. Each returns the seconds that it took."""
+    our_times, baseline_times = zip(*[(ours(), baseline()) for _ in range(rounds)], strict=True)
+    return Result(name, statistics.median(our_times), statistics.median(baseline_times), work)

@@ -32,7 +32,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """The cause of a failure in one line."""
+    """Return the cause of a failure in one line."""
     if isinstance(error, WithheldError):
         return str(error)
     if isinstance(error, OSError) and is_disk_full(error):

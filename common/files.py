@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, and records that carry a format version."""
+"""Atomic file writes, and JSON records that carry a format version and a checksum."""
 
 import hashlib
 import json
@@ -25,22 +25,22 @@ def file_hash(path: Path) -> str:
 
 
 def write_bytes(path: Path, content: bytes | memoryview, mode: int = 0o666) -> str:
-    """Returns the content's SHA-256."""
-    with _replacing(path, mode) as partial:
+    """Write a file atomically, and return its SHA-256."""
+    with _atomic_write(path, mode) as partial:
         partial.write_bytes(content)
     return content_hash(content)
 
 
 def write_with(path: Path, write: Callable[[Path], object], mode: int = 0o666) -> str:
-    """For a file too large to hold in memory a second time. Returns its SHA-256."""
-    with _replacing(path, mode) as partial:
+    """Like `write_bytes`, but `write` fills the file, so that it need not be held in memory."""
+    with _atomic_write(path, mode) as partial:
         write(partial)
     return file_hash(path)
 
 
 @contextmanager
-def _replacing(path: Path, mode: int) -> Iterator[Path]:
-    """A file beside `path`, which is synced and renamed once it has been written."""
+def _atomic_write(path: Path, mode: int) -> Iterator[Path]:
+    """Yield a temporary file beside `path`, then sync it and rename it to `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
@@ -59,7 +59,7 @@ def _replacing(path: Path, mode: int) -> Iterator[Path]:
 
 
 def check_writable(root: Path) -> None:
-    folder = next(each for each in (root, *root.parents) if each.exists())
+    folder = next(path for path in (root, *root.parents) if path.exists())
     if not os.access(folder, os.W_OK):
         raise UsageError(
             f"{folder} is read-only, and this command writes to the store there. Give `root=` a "
@@ -68,23 +68,25 @@ def check_writable(root: Path) -> None:
 
 
 def read_checked(path: Path, expected: str, remedy: str) -> bytes:
+    """Read a file, and raise an error that ends in `remedy` unless it has the expected hash."""
     content = path.read_bytes() if path.exists() else None
-    _compare(path, None if content is None else content_hash(content), expected, remedy)
+    _check_hash(path, None if content is None else content_hash(content), expected, remedy)
     return content or b""
 
 
 def check_file(path: Path, expected: str, remedy: str) -> None:
-    _compare(path, file_hash(path) if path.exists() else None, expected, remedy)
+    _check_hash(path, file_hash(path) if path.exists() else None, expected, remedy)
 
 
-def _compare(path: Path, found: str | None, expected: str, remedy: str) -> None:
-    if found is None:
+def _check_hash(path: Path, actual: str | None, expected: str, remedy: str) -> None:
+    if actual is None:
         raise WithheldError(f"{path} is missing. {remedy}")
-    if found != expected:
+    if actual != expected:
         raise WithheldError(f"{path} is corrupt: it does not match its recorded hash. {remedy}")
 
 
 def digest(value: Any) -> str:
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return content_hash(json.dumps(value, sort_keys=True).encode())
 
 
@@ -118,7 +120,7 @@ def parse_record(content: bytes, path: Path, remedy: str) -> dict[str, Any]:
 
 
 def read_note(path: Path) -> dict[str, Any]:
-    """A record that no result rests on, such as progress: empty where it cannot be read."""
+    """Read a record that no result depends on, such as progress. An unreadable one is empty."""
     try:
         return read_record(path)
     except WithheldError:

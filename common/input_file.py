@@ -1,4 +1,4 @@
-"""A setting that names a file or a folder of input. Its content names a run; its path does not."""
+"""A setting that names an input file or folder. Its content, not its path, identifies a run."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -11,18 +11,19 @@ from common.code.contents import content_of
 from common.errors import UsageError
 from common.settings import Settings
 
-absent: dict[str, str] = {}  # the hashes, by path, of inputs that an archive's report does without
+# An archive is reported without its input files, so their recorded hashes stand here, by path.
+absent: dict[str, str] = {}
 
 
 class InputFile(Settings):
-    """In YAML it is a path. In a stage, use it wherever a path is taken."""
+    """Written as a path in YAML. In a stage, pass it wherever a path is accepted."""
 
     path: str
     sha256: str
 
     @model_validator(mode="before")
     @classmethod
-    def _hashed(cls, path: Any) -> Any:
+    def _hash_path(cls, path: Any) -> Any:
         if not isinstance(path, str | Path):
             return path
         try:
@@ -50,7 +51,7 @@ def inputs_in(config: Any) -> Iterator[Mapping[str, str]]:
 
 
 def by_content(config: Any) -> Any:
-    """The same settings, with each input's hash in place of the input."""
+    """Return the settings with each input file replaced by its hash."""
     if _is_input(config):
         return config["sha256"]
     if isinstance(config, dict):

@@ -6,7 +6,7 @@ from common.errors import WithheldError
 
 
 def normalised(text: str) -> str:
-    """Blind to case, spacing and how an accent was typed."""
+    """Normalise text so that case, spacing and the encoding of accents make no difference."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def stream_seed(seed: int, *names: str | int) -> int:
-    """A 63-bit seed for the stream `names` of `seed`: ("init", "head.weight"), ("dropout", 7)."""
+    """Derive a 63-bit seed from `seed` and a stream's name, such as ("init", "head.weight")."""
     key = "/".join(map(str, (seed, *names))).encode()
     return int.from_bytes(hashlib.blake2b(key, digest_size=8).digest()) >> 1
 

@@ -1,1 +1,1 @@
-"""What watches one member of a pack while it trains."""
+"""Callbacks that work both for a cell that trains alone and for a member of a pack."""

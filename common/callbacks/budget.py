@@ -11,7 +11,10 @@ from common.training.sampler import BLOCK, EMPTY, BalancedSampler
 
 
 class BudgetRecord(MemberCallback):
-    """Hashes of the initial weights, the batch order and each row's exposures; and the updates."""
+    """Records the number of updates, and hashes of the initial weights, batches and exposures.
+
+    An example's exposures are the number of times that it was drawn.
+    """
 
     def __init__(self, untrained: nn.Module, sampler: BalancedSampler) -> None:
         start = nn.utils.parameters_to_vector(untrained.parameters()).detach().numpy()

@@ -1,4 +1,4 @@
-"""Choosing a checkpoint by the observed cells alone."""
+"""Choosing a checkpoint by its accuracy on the observed domain–operation pairs alone."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -17,8 +17,9 @@ ROUNDING = 1e-7
 class ObservedCellSelection(MemberCallback):
     """Keeps the earliest checkpoint whose score is within `tolerance` of the run's best.
 
-    The score is the unweighted mean of the cells' accuracies. `cells` gives each validation
-    example's index into `names`, and `correct(model)` says whether the model gets it right.
+    The score is the unweighted mean of the accuracies on each pair. `cells` gives each validation
+    example's pair, as an index into `names`, and `correct(model)` says which examples the model
+    gets right.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class ObservedCellSelection(MemberCallback):
         withheld: Collection[str],
         tolerance: float,
     ) -> None:
-        self.present = {names[cell]: cell for cell in cells.unique().tolist()}
+        self.present = {names[pair]: pair for pair in cells.unique().tolist()}
         if leaked := sorted(self.present.keys() & withheld):
             raise WithheldError(
                 f"The validation set holds the withheld cell {leaked[0]}, so it cannot select a "
@@ -41,10 +42,10 @@ class ObservedCellSelection(MemberCallback):
         self.candidates: list[dict[str, Any]] = []
 
     def validate(self, step: int, model: Any) -> dict[str, float]:
-        # Recall by class is accuracy by cell, once a wrong answer counts as "no cell".
+        # Recall by class is accuracy by pair, once a wrong answer counts as "no pair".
         answers = torch.where(self.correct(model).cpu(), self.cells, self.other)
-        by_cell = multiclass_accuracy(answers, self.cells, self.other + 1, average=None).tolist()
-        scores = {f"validation/{name}": by_cell[cell] for name, cell in self.present.items()}
+        by_pair = multiclass_accuracy(answers, self.cells, self.other + 1, average=None).tolist()
+        scores = {f"validation/{name}": by_pair[pair] for name, pair in self.present.items()}
         score = sum(scores.values()) / len(scores)
         if not self.candidates or score > self.candidates[-1]["score"]:
             floor = score - self.tolerance - ROUNDING
@@ -52,7 +53,9 @@ class ObservedCellSelection(MemberCallback):
             if self.candidates:  # what never trains is held, and checkpointed, only once
                 last = self.candidates[-1]["weights"]
                 weights |= {k: last[k] for k, v in weights.items() if torch.equal(v, last[k])}
-            self.candidates = [each for each in self.candidates if each["score"] >= floor]
+            self.candidates = [
+                candidate for candidate in self.candidates if candidate["score"] >= floor
+            ]
             self.candidates.append({"step": step, "score": score, "weights": weights})
         return {"validation/score": score, **scores}
 

@@ -1,4 +1,4 @@
-"""Hashes of the content of files and folders. A file that has not been touched is read once."""
+"""Hashing the content of files and folders. An unchanged file is read only once."""
 
 import os
 import time
@@ -13,7 +13,7 @@ _hashes: dict[str, tuple[Stamp, str]] = {}
 
 
 def stamp_of(path: Path) -> Stamp | None:
-    """Equal only for a file that has not been written to since."""
+    """Return a stamp that changes on any write, or None if the file is too new to be sure."""
     status = path.stat()
     if time.time_ns() - status.st_ctime_ns < SETTLED_NANOSECONDS:
         return None
@@ -21,7 +21,7 @@ def stamp_of(path: Path) -> Stamp | None:
 
 
 def content_of(path: Path) -> str:
-    """A folder's content is the names and content of its files, but for hidden ones."""
+    """Hash a file's content, or the names and content of all that a folder holds unhidden."""
     if path.is_dir():
         return digest({name: content_of(path / name) for name in names_in(path)})
     stamp, key = stamp_of(path), os.path.abspath(path)
@@ -31,4 +31,5 @@ def content_of(path: Path) -> str:
 
 
 def names_in(folder: Path) -> list[str]:
+    """List a folder in order, without hidden files and `__pycache__`."""
     return sorted(name for name in os.listdir(folder) if not name.startswith((".", "__pycache__")))

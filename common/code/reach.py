@@ -1,13 +1,14 @@
-"""The code that some functions and classes can reach, found by reading it.
+"""Finding and hashing the code that some functions and classes can reach, by static analysis.
 
-That is each definition that they name, directly or not, and each top-level statement that does more
-than define something, in every module that they import. A module that is handled as an object, or
-that looks names up by text, counts whole. Of a settings class, only the fields and methods count
-whose names are read somewhere: the values of the others cannot have mattered.
+The reached code is each definition that they name, directly or not, and each top-level statement
+with side effects in every module that they import. A module counts whole if it is handled as an
+object, or if it looks names up by string. In a settings class, only the fields and methods whose
+names are read somewhere count, since the others cannot affect a result.
 """
 
 import ast
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,15 +18,18 @@ from common.code.sources import Source, module_at, module_of, source_at, source_
 from common.code.syntax import ANY, Dotted, Import, Summary, is_docstring, last_name
 from common.files import digest
 
-_BY_TEXT = {"globals", "eval", "exec"}
-_BY_REGISTRY = {"__subclasses__", "__init_subclass__", "metaclass"}  # use a class unnamed
-# They only move values into another recipe, and those values are in that recipe's name.
+_DYNAMIC_LOOKUPS = {"globals", "eval", "exec"}
+# With these, code can use a class without naming it.
+_REGISTRY_HOOKS = {"__subclasses__", "__init_subclass__", "metaclass"}
+# These methods only copy values into another recipe, whose name already covers those values.
 _RECIPE_METHODS = ("dataset", "parent")
 
 
 @dataclass(frozen=True)
 class Code:
-    files: dict[str, str]  # the hash of what is reached in each file that has any of it
+    """The code that was reached, as hashes."""
+
+    files: dict[str, str]  # by file, the hash of the code reached in it
     paths: frozenset[str]  # of every module that is imported
     attributes: frozenset[str]  # the names that are read from any object
 
@@ -36,25 +40,25 @@ class Code:
 
 @functools.cache
 def code_of(targets: tuple[str, ...]) -> Code:
-    """Of functions and classes, by their dotted names."""
+    """Find the code that the functions and classes with these dotted names can reach."""
     reach = _Reach()
     for target in targets:
         module_of(target)
     for target in targets:
-        reach.target(tuple(target.split(".")))
-    return reach.finished()
+        reach.add_target(tuple(target.split(".")))
+    return reach.finish()
 
 
 @functools.cache
 def code_at(path: Path) -> Code:
-    """Of a whole file."""
+    """Find the code that a whole file can reach."""
     reach = _Reach()
-    reach.whole(source_at(path, module_at(path)))
-    return reach.finished()
+    reach.add_module(source_at(path, module_at(path)))
+    return reach.finish()
 
 
 @dataclass(eq=False)
-class _Member:
+class _SettingsMember:
     """A field or a method of a settings class."""
 
     source: Source
@@ -64,84 +68,86 @@ class _Member:
 
 
 class _Reach:
+    """A search from some starting points through the names that each statement uses."""
+
     def __init__(self) -> None:
-        self.parts: dict[Source, dict[tuple[int, int, str], str]] = {}  # hashes, by their place
+        self.hashes: dict[Source, dict[tuple[int, int, str], str]] = {}  # by position in the file
         self.attributes: set[str] = set()
         self.dumped: set[str] = set()
-        self.waiting: list[_Member] = []  # until their names are read
+        self.waiting: list[_SettingsMember] = []  # members whose names have not been read yet
         self.bases: dict[str, set[str]] = defaultdict(set)  # of the settings classes
         self.seen: set[object] = set()
         self.queue: list[tuple[Source, Summary]] = []
 
-    def finished(self) -> Code:
+    def finish(self) -> Code:
         while self.queue or self._admit_members() or self._admit_registries():
             while self.queue:
                 self._follow(*self.queue.pop())
         files = {
-            source.file: digest([parts[place] for place in sorted(parts)])[:10]
-            for source, parts in self.parts.items()
-            if parts
+            source.file: digest([hashes[place] for place in sorted(hashes)])[:10]
+            for source, hashes in self.hashes.items()
+            if hashes
         }
-        paths = frozenset(str(source.path) for source in self.parts)
+        paths = frozenset(str(source.path) for source in self.hashes)
         return Code(files, paths, frozenset(self.attributes))
 
-    def _first_time(self, *key: object) -> bool:
+    def _is_new(self, *key: object) -> bool:
         new = key not in self.seen
         self.seen.add(key)
         return new
 
-    def target(self, name: Dotted) -> None:
-        """`name` starts with a top-level module."""
-        if not self._first_time("target", name):
+    def add_target(self, name: Dotted) -> None:
+        """Include what a dotted name refers to. `name` starts with a top-level module."""
+        if not self._is_new("target", name):
             return
         for depth in range(1, len(name) + 1):
-            if source := self._imported(".".join(name[:depth])):
+            if source := self._import_module(".".join(name[:depth])):
                 if rest := name[depth:]:
-                    self._global(source, rest)
+                    self._follow_global(source, rest)
                 else:
-                    self.whole(source)
+                    self.add_module(source)
 
-    def whole(self, source: Source) -> None:
-        if self._first_time("whole", source):
-            self._run(source)
+    def add_module(self, source: Source) -> None:
+        if self._is_new("whole", source):
+            self._run_module(source)
             for name in (*source.definitions, *source.imports):
-                self._global(source, (name,))
+                self._follow_global(source, (name,))
 
-    def _imported(self, module: str) -> Source | None:
+    def _import_module(self, module: str) -> Source | None:
         if package := module.rpartition(".")[0]:
-            self._imported(package)
+            self._import_module(package)
         if source := source_of(module):
-            self._run(source)
+            self._run_module(source)
         return source
 
-    def _run(self, source: Source) -> None:
-        """What happens when the module is imported."""
-        if source not in self.parts:
-            self.parts[source] = {}
-            for each in (each for own in source.imports.values() for each in own):
-                self._run_import(each)
+    def _run_module(self, source: Source) -> None:
+        """Include what runs when the module is imported: its imports and its side effects."""
+        if source not in self.hashes:
+            self.hashes[source] = {}
+            for imported in itertools.chain.from_iterable(source.imports.values()):
+                self._run_import(imported)
             for index in source.effects:
                 self._include(source, source.statements[index])
 
-    def _run_import(self, each: Import) -> None:
-        self._imported(each.module)
-        self._imported(".".join(each.target))  # where `from package import module`
+    def _run_import(self, imported: Import) -> None:
+        self._import_module(imported.module)
+        self._import_module(".".join(imported.target))  # for `from package import module`
 
-    def _global(self, source: Source, name: Dotted) -> None:
+    def _follow_global(self, source: Source, name: Dotted) -> None:
         head, rest = name[0], name[1:]
-        for each in source.imports.get(head, ()):
-            self.parts[source][0, 0, f"{head} {each.target}"] = f"{head} {each.target}"
-            self.target((*each.target, *rest))
+        for imported in source.imports.get(head, ()):
+            self.hashes[source][0, 0, f"{head} {imported.target}"] = f"{head} {imported.target}"
+            self.add_target((*imported.target, *rest))
         for index in source.definitions.get(head, ()):
             self._include(source, source.statements[index])
         if head not in source.definitions and head not in source.imports:
-            for each in source.imports.get("*", ()):
-                self.target((*each.target, *name))
+            for imported in source.imports.get("*", ()):
+                self.add_target((*imported.target, *name))
             if "__getattr__" in source.definitions:
-                self.whole(source)
+                self.add_module(source)
 
     def _include(self, source: Source, node: ast.stmt) -> None:
-        if not self._first_time(node):
+        if not self._is_new(node):
             return
         if isinstance(node, ast.ClassDef) and _is_settings(source, node):
             self._include_settings(source, node)
@@ -149,25 +155,26 @@ class _Reach:
             self._add(source, node, source.summary(node))
 
     def _add(self, source: Source, node: ast.stmt, summary: Summary) -> None:
+        """Record a statement's hash. A function or class that is defined once may move freely."""
         movable = [node] == [
             source.statements[i] for i in source.definitions.get(getattr(node, "name", ""), ())
         ]
         place = (0, 0, summary.hash) if movable else (node.lineno, node.col_offset, "")
-        self.parts[source][place] = summary.hash
+        self.hashes[source][place] = summary.hash
         self.queue.append((source, summary))
 
     def _follow(self, source: Source, summary: Summary) -> None:
         self.attributes |= summary.attributes
         self.dumped |= summary.dumped
-        for each in summary.imports:
-            self._run_import(each)
+        for imported in summary.imports:
+            self._run_import(imported)
         for name in summary.names:
-            self._global(source, name)
-            for each in summary.imports:
-                if each.bound == name[0]:
-                    self.target((*each.target, *name[1:]))
-            if name[0] in _BY_TEXT or name[:2] == ("sys", "modules"):
-                self.whole(source)
+            self._follow_global(source, name)
+            for imported in summary.imports:
+                if imported.bound == name[0]:
+                    self.add_target((*imported.target, *name[1:]))
+            if name[0] in _DYNAMIC_LOOKUPS or name[:2] == ("sys", "modules"):
+                self.add_module(source)
 
     def _include_settings(self, source: Source, node: ast.ClassDef) -> None:
         self.bases[node.name].update(map(last_name, node.bases))
@@ -177,18 +184,19 @@ class _Reach:
             if name.startswith(("__", "model_post")) or not (name or is_docstring(member)):
                 self._add(source, member, source.summary(member, node.name))
             elif name:
-                self.waiting.append(_Member(source, node.name, member, name))
+                self.waiting.append(_SettingsMember(source, node.name, member, name))
 
     def _admit_members(self) -> bool:
+        """Include the waiting members that are now known to be read. Return whether any was."""
         for name in [*self.dumped]:
             self.dumped |= self.bases.get(name, set())
         before = len(self.waiting), len(self.dumped)
         waiting, self.waiting = self.waiting, []
-        self.waiting += [member for member in waiting if not self._admitted(member)]
+        self.waiting += [member for member in waiting if not self._admit(member)]
         return bool(self.queue) or (len(self.waiting), len(self.dumped)) != before
 
-    def _admitted(self, member: _Member) -> bool:
-        """Whether there is nothing more to take from it."""
+    def _admit(self, member: _SettingsMember) -> bool:
+        """Include a member if it is read. Return whether it can leave the waiting list."""
         source, node, name = member.source, member.node, member.name
         if not isinstance(node, ast.AnnAssign):
             if name in self.attributes or name in _RECIPE_METHODS:
@@ -201,25 +209,26 @@ class _Reach:
         dumped = not self.dumped.isdisjoint((ANY, member.owner))
         if not (dumped or name in self.attributes):
             return False
-        if node.value is not None and self._first_time(node):  # no run's name holds a default
+        if node.value is not None and self._is_new(node):  # no run's name holds a default
             self._add(source, node, source.summary(node))
         dumped |= name in self.dumped
-        for where, kind in _classes_in(source, node.annotation):
-            self._run(where)
-            self._include(where, kind)
+        for class_source, class_node in _classes_in(source, node.annotation):
+            self._run_module(class_source)
+            self._include(class_source, class_node)
             if dumped:
-                self.dumped.add(kind.name)
+                self.dumped.add(class_node.name)
         return dumped
 
     def _admit_registries(self) -> bool:
+        """Include every class if the code may find classes without naming them."""
         hooks = {
             getattr(member, "name", None) or getattr(member, "arg", "")
             for key in self.seen
             if isinstance(node := key[0], ast.ClassDef)  # type: ignore[index]
             for member in (*node.body, *node.keywords)
         }
-        if not _BY_REGISTRY.isdisjoint(self.attributes | hooks):
-            for source in [*self.parts]:
+        if not _REGISTRY_HOOKS.isdisjoint(self.attributes | hooks):
+            for source in [*self.hashes]:
                 for node in source.statements:
                     if isinstance(node, ast.ClassDef):
                         self._include(source, node)
@@ -229,23 +238,23 @@ class _Reach:
 def _lookup(
     source: Source, name: Dotted, depth: int = 8
 ) -> Iterable[tuple[Source, ast.stmt] | str]:
-    """The statements that define a name. For one of a library or of plumbing, its full name."""
+    """Yield the statements that define a name, or its full name if a library or plumbing does."""
     for index in source.definitions.get(name[0], ()):
         yield source, source.statements[index]
-    for each in source.imports.get(name[0], ()) if depth else ():
-        *module, last = *each.target, *name[1:]
-        where = source_of(".".join(module)) if module else None
-        yield from _lookup(where, (last,), depth - 1) if where else [".".join((*module, last))]
+    for imported in source.imports.get(name[0], ()) if depth else ():
+        *module, last = *imported.target, *name[1:]
+        origin = source_of(".".join(module)) if module else None
+        yield from (_lookup(origin, (last,), depth - 1) if origin else [".".join((*module, last))])
 
 
 def _is_settings(source: Source, node: ast.ClassDef) -> bool:
-    for found in (f for name in Summary(node.bases, "").names for f in _lookup(source, name)):
-        if isinstance(found, str):
-            if found.startswith("common.settings."):
+    for definition in (f for name in Summary(node.bases, "").names for f in _lookup(source, name)):
+        if isinstance(definition, str):
+            if definition.startswith("common.settings."):
                 return True
             continue
-        where, base = found
-        if base is not node and isinstance(base, ast.ClassDef) and _is_settings(where, base):
+        base_source, base = definition
+        if base is not node and isinstance(base, ast.ClassDef) and _is_settings(base_source, base):
             return True
     return False
 
@@ -253,13 +262,13 @@ def _is_settings(source: Source, node: ast.ClassDef) -> bool:
 def _classes_in(
     source: Source, annotation: ast.AST, depth: int = 8
 ) -> Iterable[tuple[Source, ast.ClassDef]]:
-    """Those that an annotation names, through any aliases."""
-    texts = [n.value for n in ast.walk(annotation) if isinstance(n, ast.Constant)]
-    names = Summary([annotation], "").names | {(t,) for t in texts if isinstance(t, str)}
-    for found in (found for name in names for found in _lookup(source, name)):
-        if not isinstance(found, str):
-            where, node = found
+    """Yield the classes that an annotation names, following any type aliases."""
+    constants = [n.value for n in ast.walk(annotation) if isinstance(n, ast.Constant)]
+    names = Summary([annotation], "").names | {(t,) for t in constants if isinstance(t, str)}
+    for definition in (definition for name in names for definition in _lookup(source, name)):
+        if not isinstance(definition, str):
+            defining_source, node = definition
             if isinstance(node, ast.ClassDef):
-                yield where, node
+                yield defining_source, node
             elif depth and isinstance(node, ast.Assign):
-                yield from _classes_in(where, node.value, depth - 1)
+                yield from _classes_in(defining_source, node.value, depth - 1)

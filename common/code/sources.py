@@ -16,7 +16,7 @@ from pathlib import Path
 from common.code.syntax import Import, Summary, imports_of, is_docstring, last_name
 from common.errors import UsageError
 
-# These move bytes, check settings and hand out work. A change to them cannot change a result.
+# "Plumbing" moves bytes, checks settings and hands out work. Editing it cannot change a result.
 PLUMBING = (
     *("common.code", "common.errors", "common.experiment", "common.settings", "common.store"),
     *("common.launch.job", "common.tracking", "common.training.memory", "common.input_file"),
@@ -32,7 +32,7 @@ _INSTALLED = tuple(
         )
     }
 )
-# Defining something with only these changes nothing until it is used.
+# A definition that uses only these calls and decorators has no effect until it is used.
 _INERT_CALLS = {
     *("Field", "TypeVar", "NewType", "BeforeValidator", "AfterValidator", "Path", "getLogger"),
     *("dict", "list", "tuple", "set", "frozenset", "range", "len", "int", "float", "str", "object"),
@@ -44,14 +44,14 @@ _INERT_DECORATORS = {
 }
 
 # The paths of `common` and of what a `_target_` names, which count even where they are installed.
-_own_packages = {os.path.join(Path(__file__).resolve().parents[1], "")}
+_project_packages = {os.path.join(Path(__file__).resolve().parents[1], "")}
 # Folders that a module put on `sys.path` as it ran. `status` runs no module, so no command looks
 # there, and what was imported from there is recorded as the stage runs.
 added_paths: set[str] = set()
 
 
 class Source:
-    """A module as its top-level statements."""
+    """A module's top-level statements, sorted into definitions, imports and side effects."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
@@ -61,24 +61,24 @@ class Source:
         except SyntaxError as error:
             raise UsageError(f"{path}, line {error.lineno}: {error.msg}.") from None
         self.statements = [node for node in tree.body if not _never_runs(node)]
-        self.definitions: dict[str, list[int]] = defaultdict(list)  # which matter only if used
-        self.effects: list[int] = []  # the other statements, which matter whenever it is imported
+        self.definitions: dict[str, list[int]] = defaultdict(list)  # these matter only if used
+        self.effects: list[int] = []  # these matter whenever the module is imported
         self.imports: dict[str, list[Import]] = defaultdict(list)  # by the name that each binds
         for index, node in enumerate(self.statements):
             self._classify(index, node)
         self._summaries: dict[int, Summary] = {}
 
     def _classify(self, index: int, node: ast.stmt) -> None:
-        if names := _defined(node):
+        if names := _defined_names(node):
             for name in names:
                 self.definitions[name].append(index)
             return
         if not isinstance(node, ast.Import | ast.ImportFrom):
             self.effects.append(index)
-        for part in ast.walk(node):
-            if isinstance(part, ast.Import | ast.ImportFrom):
-                for each in imports_of(part, self.package):
-                    self.imports[each.bound].append(each)
+        for child in ast.walk(node):
+            if isinstance(child, ast.Import | ast.ImportFrom):
+                for imported in imports_of(child, self.package):
+                    self.imports[imported.bound].append(imported)
 
     def summary(self, node: ast.AST, owner: str = "") -> Summary:
         if id(node) not in self._summaries:
@@ -87,7 +87,7 @@ class Source:
 
     @property
     def file(self) -> str:
-        """Its path from the folder that it is imported from."""
+        """The module's path, relative to the folder on `sys.path` that holds it."""
         return "/".join(self.path.parts[-self.package.count(".") - 1 - bool(self.package) :])
 
 
@@ -98,23 +98,23 @@ def _never_runs(node: ast.stmt) -> bool:
     return is_docstring(node)
 
 
-def _defined(node: ast.stmt) -> list[str]:
-    """The names of a statement that does nothing but define them."""
+def _defined_names(node: ast.stmt) -> list[str]:
+    """Return the names that a statement defines, or none if it may have side effects."""
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        inert = all(last_name(each) in _INERT_DECORATORS for each in node.decorator_list)
+        inert = all(last_name(decorator) in _INERT_DECORATORS for decorator in node.decorator_list)
         return [node.name] if inert else []
     if not isinstance(node, ast.Assign | ast.AnnAssign):
         return []
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     names = [n for t in targets for n in (t.elts if isinstance(t, ast.Tuple) else [t])]
-    calls = {last_name(part) for part in ast.walk(node) if isinstance(part, ast.Call)}
+    calls = {last_name(child) for child in ast.walk(node) if isinstance(child, ast.Call)}
     if calls <= _INERT_CALLS and all(isinstance(name, ast.Name) for name in names):
         return [last_name(name) for name in names]
     return []
 
 
 def is_library(path: str) -> bool:
-    return path.startswith(_INSTALLED) and not path.startswith(tuple(_own_packages))
+    return path.startswith(_INSTALLED) and not path.startswith(tuple(_project_packages))
 
 
 def is_plumbing(module: str) -> bool:
@@ -131,8 +131,8 @@ def path_of(module: str) -> Path | None:
     if spec is None:
         return None
     if spec.submodule_search_locations is None:
-        found = spec.origin and spec.origin.endswith(".py") and not rest
-        return Path(str(spec.origin)).resolve() if found else None
+        is_source = spec.origin and spec.origin.endswith(".py") and not rest
+        return Path(str(spec.origin)).resolve() if is_source else None
     for folder in spec.submodule_search_locations:
         stem = Path(folder, *rest)
         for path in (stem / "__init__.py", stem.with_suffix(".py")):
@@ -143,7 +143,7 @@ def path_of(module: str) -> Path | None:
 
 @functools.cache
 def source_of(module: str) -> Source | None:
-    """Nothing for a library or for plumbing. Cached, as imports are."""
+    """Parse a module, or return None for a library or plumbing. Cached, as imports are."""
     top = module.partition(".")[0]
     if top in sys.stdlib_module_names or is_plumbing(module):
         return None
@@ -162,7 +162,7 @@ def source_at(path: Path, module: str) -> Source:
 
 
 def module_at(path: Path) -> str:
-    """The name under which a file is imported, as far as the `__init__.py` files above it tell."""
+    """Work out a file's module name from the `__init__.py` files above it."""
     parts = [] if path.name == "__init__.py" else [path.stem]
     for folder in path.parents:
         if not (folder / "__init__.py").exists():
@@ -172,22 +172,22 @@ def module_at(path: Path) -> str:
 
 
 def import_root(module: str) -> Path:
-    """The folder on `sys.path` that holds the module."""
+    """Return the folder on `sys.path` that holds the module."""
     path = path_of(module)
     assert path is not None
     return path.parents[module.count(".") + (path.name == "__init__.py")]
 
 
 def module_of(target: str) -> str:
-    """The module that holds `package.module.name`. Its package counts as the user's from now on."""
+    """Return the module of `package.module.name`, and count its package as the user's code."""
     module = target.rpartition(".")[0]
     if not module or path_of(module) is None:
         raise UsageError(f"Cannot find the module of '{target}'. Is its package installed?")
     top = module.partition(".")[0]
     if top != "torch" and top not in sys.stdlib_module_names:
-        place = str(import_root(module) / top)
-        if f"{place}.py" not in _own_packages:
-            _own_packages.update((f"{place}{os.sep}", f"{place}.py"))
+        package_path = str(import_root(module) / top)
+        if f"{package_path}.py" not in _project_packages:
+            _project_packages.update((f"{package_path}{os.sep}", f"{package_path}.py"))
             source_of.cache_clear()
     return module
 

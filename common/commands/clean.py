@@ -14,89 +14,94 @@ from common.errors import UsageError
 from common.experiment.compose import OUTSIDE_RECIPE, compose_experiments, declared_studies
 from common.experiment.grid import Axis, axis
 from common.experiment.options import Options
-from common.experiment.stale import Named, Unused, unused
+from common.experiment.stale import RunFilter, Unused, unused
 from common.store.runs import Run
 
 
 def main(request: Request) -> None:
-    command, found = request.command, _found(request)
-    sizes = {each: each.size for each in found}
-    doomed = [each for each in found if command.only_copies or not each.only_copy]
-    total, confirmed = decimal(sum(sizes[each] for each in doomed)), command.confirmed
+    command, entries = request.command, _find_unused(request)
+    sizes = {entry: entry.size for entry in entries}
+    to_delete = [entry for entry in entries if command.only_copies or not entry.only_copy]
+    total, confirmed = decimal(sum(sizes[entry] for entry in to_delete)), command.confirmed
     if not command.as_json:
-        for each, size in sizes.items():
-            print(f"{decimal(size):>10}  {each.path}  ({each.why})")
-        if doomed and not confirmed and sys.stdin.isatty():
-            question = f"Delete {len(doomed)} of these, {total}? [y/N] "
+        for entry, size in sizes.items():
+            print(f"{decimal(size):>10}  {entry.path}  ({entry.why})")
+        if to_delete and not confirmed and sys.stdin.isatty():
+            question = f"Delete {len(to_delete)} of these, {total}? [y/N] "
             confirmed = input(question).lower() in ("y", "yes")
     deleted = []
     if confirmed:
-        still = set(_found(request))  # a run may have started while the question stood
-        for each in (deleted := [each for each in doomed if each in still]):
-            each.delete()
+        still_unused = set(_find_unused(request))  # a run may have started while the question stood
+        deleted = [entry for entry in to_delete if entry in still_unused]
+        for entry in deleted:
+            entry.delete()
     if command.as_json:
         rows = [
-            {"path": str(e.path), "why": e.why, "bytes": sizes[e]}
-            | {"only_copy": e.only_copy, "deleted": e in deleted}
-            for e in found
+            {"path": str(item.path), "why": item.why, "bytes": sizes[item]}
+            | {"only_copy": item.only_copy, "deleted": item in deleted}
+            for item in entries
         ]
         print(json.dumps(rows, indent=1))
         return
     flag = " --only-copies" * command.only_copies
-    if not found:
+    if not entries:
         print("Nothing is stale or left over.")
     elif confirmed:
-        print(f"Deleted {len(deleted)}, {decimal(sum(sizes[each] for each in deleted))}.")
-    elif doomed:
+        print(f"Deleted {len(deleted)}, {decimal(sum(sizes[entry] for entry in deleted))}.")
+    elif to_delete:
         print(f"Nothing was deleted. To free {total}: {command.retyped('clean')}{flag} --yes")
-    if spared := len(found) - len(doomed):
+    if spared := len(entries) - len(to_delete):
         print(f"Only copies are kept ({spared}). `run` replaces them; --only-copies deletes them.")
 
 
-def _found(request: Request) -> list[Unused]:
+def _find_unused(request: Request) -> list[Unused]:
     only_copies = request.command.only_copies
     if request.config.hydra.runtime.choices.experiment:
-        found = []
+        entries = []
         for experiment in compose_experiments(request.compose, request.arguments):
             names = {cell.name for cell in experiment.cells}
-            named: Named = lambda run, _, names=names: run.name in names  # type: ignore[misc]  # noqa: E731
-            found += unused(experiment.root, experiment.study, named, only_copies)
-        return [*dict.fromkeys(found)]
-    typed = {text: axis(text) for text in request.arguments}
-    options = [text for text, own in typed.items() if _head(own) in Options.model_fields]
-    narrowing = [own for text, own in typed.items() if text not in options]
-    if odd := [own.key for own in narrowing if _head(own) in OUTSIDE_RECIPE]:
-        raise UsageError(f"'{odd[0]}' picks no runs by itself. Name the experiment too.")
+            in_grid: RunFilter = lambda run, _, names=names: run.name in names  # type: ignore[misc]  # noqa: E731
+            entries += unused(experiment.root, experiment.study, in_grid, only_copies)
+        return [*dict.fromkeys(entries)]
+    typed = {argument: axis(argument) for argument in request.arguments}
+    options = [
+        argument
+        for argument, parsed in typed.items()
+        if _top_level_key(parsed) in Options.model_fields
+    ]
+    filters = [parsed for argument, parsed in typed.items() if argument not in options]
+    if misplaced := [parsed.key for parsed in filters if _top_level_key(parsed) in OUTSIDE_RECIPE]:
+        raise UsageError(f"'{misplaced[0]}' picks no runs by itself. Name the experiment too.")
     return [
-        each
-        for study, own in declared_studies(request.compose, options)
-        for each in unused(Path(own.root), study, _matching(narrowing), only_copies)
+        entry
+        for study, study_options in declared_studies(request.compose, options)
+        for entry in unused(Path(study_options.root), study, _recipe_filter(filters), only_copies)
     ]
 
 
-def _head(own: Axis) -> str:
-    return own.key.partition(".")[0]
+def _top_level_key(override: Axis) -> str:
+    return override.key.partition(".")[0]
 
 
-def _matching(narrowing: Sequence[Axis]) -> Named | None:
-    """The runs whose recipes hold one of the given values at each of these keys."""
-    if not narrowing:
+def _recipe_filter(filters: Sequence[Axis]) -> RunFilter | None:
+    """Build a filter for the runs whose recipes have one of the given values at every key."""
+    if not filters:
         return None
     parser = OverridesParser.create()
     wanted = {
-        own.key: [
-            getattr(v := o.value(), "text", v) for o in parser.parse_overrides(own.overrides())
+        override.key: [
+            getattr(v := o.value(), "text", v) for o in parser.parse_overrides(override.overrides())
         ]
-        for own in narrowing
+        for override in filters
     }
 
-    def named(run: Run, recipe: Mapping[str, Any]) -> bool:
-        return all(_at(recipe, key) in values for key, values in wanted.items())
+    def matches(run: Run, recipe: Mapping[str, Any]) -> bool:
+        return all(_value_at(recipe, key) in values for key, values in wanted.items())
 
-    return named
+    return matches
 
 
-def _at(values: Any, key: str) -> Any:
-    for part in key.split("."):
-        values = values.get(part, ...) if isinstance(values, Mapping) else ...
+def _value_at(values: Any, key: str) -> Any:
+    for name in key.split("."):
+        values = values.get(name, ...) if isinstance(values, Mapping) else ...
     return values

@@ -1,4 +1,4 @@
-"""`withheld dashboard`: build a W&B workspace for each study, or for that of one experiment."""
+"""`withheld dashboard`: build a W&B workspace for each study, or for one experiment's study."""
 
 import json
 

@@ -6,10 +6,14 @@ from common.commands.request import Request
 
 
 def main(request: Request) -> None:
-    found = request.compose.experiments()
+    descriptions = request.compose.experiments()
     if request.command.as_json:
-        print(json.dumps([{"experiment": n, "description": d} for n, d in found.items()], indent=1))
+        print(
+            json.dumps(
+                [{"experiment": n, "description": d} for n, d in descriptions.items()], indent=1
+            )
+        )
         return
-    width = max(map(len, found))
-    for name, description in found.items():
+    width = max(map(len, descriptions))
+    for name, description in descriptions.items():
         print(f"{name:<{width}}  {description}")

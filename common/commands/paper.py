@@ -1,4 +1,4 @@
-"""`withheld paper`: run what is missing of a list of experiments, and bind their reports."""
+"""`withheld paper`: train what a list of experiments still lacks, and combine their reports."""
 
 import json
 
@@ -21,15 +21,15 @@ def main(request: Request) -> None:
         raise UsageError(
             "`withheld paper` takes its experiments from paper=<name>, not experiment=."
         )
-    others = [text for text in request.arguments if not text.startswith("paper=")]
+    others = [argument for argument in request.arguments if not argument.startswith("paper=")]
     values = OmegaConf.to_container(request.compose((f"paper={choice}",)).paper, resolve=True)
     paper = checked(Paper, values, "paper")  # type: ignore[arg-type]
     experiments = []
     for name, overrides in paper.experiments.items():
-        own = compose_experiments(request.compose, [f"experiment={name}", *overrides, *others])
-        if len(own) > 1:
+        composed = compose_experiments(request.compose, [f"experiment={name}", *overrides, *others])
+        if len(composed) > 1:
             raise UsageError("A paper holds one report of each experiment, so it sweeps only axes.")
-        experiments += own
+        experiments += composed
     for experiment in experiments:
         if any(cell.result() is None for cell in experiment.cells):
             experiment.study.check_installed()

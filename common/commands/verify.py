@@ -14,7 +14,7 @@ def main(request: Request) -> None:
     for experiment in compose_experiments(request.compose, request.arguments):
         runs = audited(complete_runs(experiment.cells, mix=True))
         openings = Ledger.of(experiment.root, experiment.study.name).openings()
-        holders = {each.run for each in runs} | {each.data for each in runs}
+        holders = {finished.run for finished in runs} | {finished.data for finished in runs}
         files = sum(len(holder.manifest["files"]) + 1 for holder in holders) + len(openings)
         results.append({"experiment": experiment.name, "runs": len(runs), "files": files})
     if request.command.as_json:

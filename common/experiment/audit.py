@@ -14,7 +14,7 @@ SHOWN = 10
 
 
 def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[FinishedRun]:
-    """The runs, each file's hash checked, or an error that names every faulty one.
+    """Check each file's hash and return the finished runs, or raise an error naming each fault.
 
     A store that is not `whole` came from an archive, and lacks the files that no analysis reads.
     """
@@ -24,7 +24,7 @@ def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[Finish
         try:
             _check_run(cell, run, whole)
             finished.append(
-                FinishedRun(cell.axes, cell.recipe, run, _data_of(run, datasets, whole))
+                FinishedRun(cell.axes, cell.recipe, run, _check_data(run, datasets, whole))
             )
         except WithheldError as error:
             faults.append(str(error))
@@ -34,6 +34,7 @@ def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[Finish
 
 
 def listed(lines: list[str]) -> str:
+    """Join the first `SHOWN` lines, and say how many more there are."""
     more = [f"... and {len(lines) - SHOWN} more"] if len(lines) > SHOWN else []
     return "\n".join(lines[:SHOWN] + more)
 
@@ -65,7 +66,7 @@ def _check_parent(run: Run, parent: Mapping[str, str]) -> None:
         )
 
 
-def _data_of(run: Run, known: dict[Path, Dataset], whole: bool) -> Dataset:
+def _check_data(run: Run, known: dict[Path, Dataset], whole: bool) -> Dataset:
     folder = run.root / run.manifest["data"]["folder"]
     if folder not in known:
         data = Dataset(folder)

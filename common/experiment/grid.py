@@ -30,46 +30,50 @@ class Axis:
 
 @functools.cache
 def axis(argument: str) -> Axis:
+    """Parse one override, such as `seed=range(5)`."""
     override = OverridesParser.create().parse_override(argument)
     key = override.key_or_group
     if override.is_delete():
         raise UsageError(f"The key '{key}' cannot be deleted. Give it a value instead.")
-    return Axis(key, override.get_key_element(), _values(override))
+    return Axis(key, override.get_key_element(), _sweep_values(override))
 
 
 def in_effect(arguments: Sequence[str]) -> list[Axis]:
-    """In order. As in Hydra, a later value replaces an earlier one, but a dict is merged."""
+    """Parse overrides in order, and drop those that a later one replaces.
+
+    As in Hydra, a later value replaces an earlier one, but a dict is merged into it.
+    """
     typed: list[Axis] = []
-    for each in map(axis, arguments):
-        if not any(value.startswith("{") for value in each.values):
-            earlier = [own for own in typed if own.key == each.key]
-            typed = [own for own in typed if own not in earlier]
-            each = replace(each, prefix=max((own.prefix for own in (each, *earlier)), key=len))
-        typed.append(each)
+    for new in map(axis, arguments):
+        if not any(value.startswith("{") for value in new.values):
+            earlier = [other for other in typed if other.key == new.key]
+            typed = [other for other in typed if other not in earlier]
+            new = replace(new, prefix=max((other.prefix for other in (new, *earlier)), key=len))
+        typed.append(new)
     return typed
 
 
 def refuse_overruled(typed: Sequence[Axis], axes: Collection[str]) -> None:
-    """The grid's axes are applied last, and would silently undo such an override."""
+    """Refuse an override that the grid's axes, which are applied last, would silently undo."""
     parser = OverridesParser.create()
-    for each in typed:
-        if each.key in axes and sum(own.key == each.key for own in typed) > 1:
-            raise UsageError(f"'{each.key}' is an axis of the grid. Give all its values at once.")
-        for key in (key for key in axes if key.startswith(f"{each.key}.")):
-            for override in parser.parse_overrides(each.overrides()):
+    for given in typed:
+        if given.key in axes and sum(other.key == given.key for other in typed) > 1:
+            raise UsageError(f"'{given.key}' is an axis of the grid. Give all its values at once.")
+        for key in (key for key in axes if key.startswith(f"{given.key}.")):
+            for override in parser.parse_overrides(given.overrides()):
                 value: Any = override.value()
-                for part in key.removeprefix(f"{each.key}.").split("."):
-                    value = value.get(part, ...) if isinstance(value, dict) else ...
+                for name in key.removeprefix(f"{given.key}.").split("."):
+                    value = value.get(name, ...) if isinstance(value, dict) else ...
                 if value is not ...:
                     raise UsageError(f"'{key}' is an axis of the grid. Set it as {key}=<values>.")
 
 
 def quoted(text: str) -> str:
-    """As the value of an override, whatever characters it holds."""
+    """Quote text for use as the value of an override, whatever characters it holds."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _values(override: Override) -> tuple[str, ...]:
+def _sweep_values(override: Override) -> tuple[str, ...]:
     key = override.key_or_group
     too_many = f"'{key}' has more than {MAX_CELLS:,} values, the limit for a grid."
     if not override.is_sweep_override():
@@ -91,21 +95,24 @@ def _values(override: Override) -> tuple[str, ...]:
 
 
 def declared_grids(grids: Any) -> list[dict[str, Axis]]:
-    """The `grid` of an experiment file: a list of mappings from key to sweep."""
+    """Parse the `grid` of an experiment file, which is a list of mappings from key to sweep."""
     if not (grids and isinstance(grids, list) and all(isinstance(g, dict) for g in grids)):
         raise UsageError("'grid' must be a list such as [{condition: 'a,b', seed: 'range(5)'}].")
-    parsed = [[axis(f"{key}={_sweep(values)}") for key, values in g.items()] for g in grids]
-    return [{each.key: each for each in grid} for grid in parsed]
+    parsed = [[axis(f"{key}={_as_sweep(values)}") for key, values in g.items()] for g in grids]
+    return [{declared.key: declared for declared in grid} for grid in parsed]
 
 
-def _sweep(values: Any) -> str:
+def _as_sweep(values: Any) -> str:
     return ",".join(map(str, values)) if isinstance(values, list) else str(values)
 
 
 def points(
     grids: Sequence[Mapping[str, Axis]], named: Mapping[str, Axis]
 ) -> Iterator[tuple[dict[str, str], tuple[str, ...]]]:
-    """Each setting, as an override per axis, with its seeds. A named axis replaces the declared."""
+    """Yield each combination of the axes other than `seed`, as overrides by key, with its seeds.
+
+    An axis in `named`, from the command line, replaces the declared axis of that key.
+    """
     replaced = [{**grid, **named} for grid in grids]
     for grid in replaced:
         if missing := {"condition", "seed"} - grid.keys():
@@ -114,11 +121,11 @@ def points(
     seeds = [grid.pop("seed").values for grid in replaced]
     refuse_beyond(MAX_SETTINGS, "settings", [grid.values() for grid in replaced])
     for grid, values in zip(replaced, seeds, strict=True):
-        for overrides in itertools.product(*(each.overrides() for each in grid.values())):
+        for overrides in itertools.product(*(grid_axis.overrides() for grid_axis in grid.values())):
             yield dict(zip(grid, overrides, strict=True)), values
 
 
 def refuse_beyond(limit: int, unit: str, grids: Iterable[Iterable[Axis]]) -> None:
-    size = sum(math.prod(len(each.values) for each in grid) for grid in grids)
+    size = sum(math.prod(len(grid_axis.values) for grid_axis in grid) for grid in grids)
     if size > limit:
         raise UsageError(f"The grid has {size:,} {unit}; the limit is {limit:,}. Split it.")

@@ -14,21 +14,24 @@ _UNREADABLE = (UsageError, HydraException, OmegaConfBaseException)
 
 
 def other_plans(experiment: Experiment, seeds: Collection[int] | None) -> Iterator[Experiment]:
-    """Its own plan as declared, then the others. With `seeds`, only those that may name one."""
+    """Yield the experiment's own plan as declared, then the study's other plans.
+
+    With `seeds`, skip the plans that cannot have one of these as their `data.seed`.
+    """
     compose, study = experiment.compose, experiment.study.name
     yield experiment.declared
     for name in compose.experiments():
         if name == experiment.name or compose.study_of(f"experiment/{name}") not in (study, None):
             continue
-        line, seed = (f"experiment={name}", f"root={quoted(str(experiment.root))}"), None
+        overrides, seed = (f"experiment={name}", f"root={quoted(str(experiment.root))}"), None
         try:
-            head = compose(line)
-            if OmegaConf.select(head, "study.name") != study:
+            config = compose(overrides)
+            if OmegaConf.select(config, "study.name") != study:
                 continue
-            seed = OmegaConf.select(head, "data.seed")
-            swept = any({"data", "data.seed"} & grid.keys() for grid in grids_of(head))
+            seed = OmegaConf.select(config, "data.seed")
+            swept = any({"data", "data.seed"} & grid.keys() for grid in grids_of(config))
             if seeds is None or seed in seeds or swept:
-                yield compose_experiments(compose, line)[0]
+                yield compose_experiments(compose, overrides)[0]
         except _UNREADABLE as error:
             if seed in experiment.data_seeds:  # otherwise it is a draft, and not yet a plan
                 raise WithheldError(

@@ -23,11 +23,13 @@ class Capacity:
 
 @dataclass(frozen=True)
 class Slot:
+    """A place for one worker on a device."""
+
     device: str  # as torch names it; `cpu:3` is a stand-in for one core
     number: int = 0
 
     def lease(self, root: Path) -> BaseFileLock | None:
-        """The held lock, or none while another launcher on this `root` and machine has the slot."""
+        """Lock the slot, or return None if another launcher on this `root` and machine holds it."""
         kind, _, index = self.device.partition(":")
         if kind == "cuda" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
             index = visible.split(",")[int(index)].strip().replace("/", "-")
@@ -48,10 +50,10 @@ def visible_gpus() -> int:
 
 
 def find_slots(devices: Devices, per_device: int = 1, threads: int = 1) -> list[Slot]:
-    """Each device's first slot comes before any second one."""
+    """List the slots, with each device's first slot before any device's second."""
     gpus = visible_gpus() if devices != "cpu" else 0
     if isinstance(devices, tuple):
-        names = [_named(device, gpus) for device in dict.fromkeys(devices)]
+        names = [_device_name(device, gpus) for device in dict.fromkeys(devices)]
     elif gpus:
         names = [f"cuda:{index}" for index in range(gpus)]
     else:
@@ -61,7 +63,7 @@ def find_slots(devices: Devices, per_device: int = 1, threads: int = 1) -> list[
     return [Slot(name, number) for number in range(per_device) for name in names]
 
 
-def _named(device: int | str, gpus: int) -> str:
+def _device_name(device: int | str, gpus: int) -> str:
     kind, _, index = (f"cuda:{device}" if isinstance(device, int) else device).partition(":")
     if not index.isdecimal() or not (kind == "cpu" or (kind == "cuda" and int(index) < gpus)):
         raise UsageError(

@@ -49,11 +49,11 @@ def _show(cells: Sequence[Cell], stop: threading.Event) -> None:
         states = [
             s if s is State.DONE else c.run.state() for c, s in zip(cells, states, strict=True)
         ]
-        now = progress(cells, states)
+        current = progress(cells, states)
         if live:
-            bar.update(task, completed=now.fraction, description=str(now), refresh=True)
+            bar.update(task, completed=current.fraction, description=str(current), refresh=True)
         else:
-            print(f"{now.fraction:4.0%}  {now}", file=sys.stderr, flush=True)
+            print(f"{current.fraction:4.0%}  {current}", file=sys.stderr, flush=True)
         pause = max(1 if live else PLAIN_SECONDS, 50 * (time.monotonic() - started))
     if live:
         bar.stop()

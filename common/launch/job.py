@@ -28,7 +28,7 @@ class Job:
             "options": self.options.plain(),
             "compiled": self.compiled,
             "study": self.cells[0].study.plain(),
-            "cells": [_entry(cell) for cell in self.cells],
+            "cells": [_cell_record(cell) for cell in self.cells],
         }
         path = Path(self.options.root, "jobs", f"{digest(record)[:16]}.json")
         write_record(path, record)
@@ -36,15 +36,15 @@ class Job:
 
     def halves(self) -> list["Job"]:
         middle = (len(self.cells) + 1) // 2
-        return [replace(self, cells=part) for part in (self.cells[:middle], self.cells[middle:])]
+        return [replace(self, cells=half) for half in (self.cells[:middle], self.cells[middle:])]
 
 
-def _entry(cell: Cell) -> dict[str, Any]:
+def _cell_record(cell: Cell) -> dict[str, Any]:
     return {"axes": cell.axes, **cell.description(), "run": str(cell.run.folder)}
 
 
 def launched_runs(path: Path) -> list[Run]:
-    """The runs that the launcher meant, under the code that it saw."""
+    """Return the job's runs as the launcher named them, under the code that it saw."""
     return [Run(Path(entry["run"])) for entry in read_record(path)["cells"]]
 
 

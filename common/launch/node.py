@@ -40,13 +40,13 @@ class NodeLauncher(Settings):
         return capacity_of(self.slots(threads))
 
     @contextmanager
-    def started(self, threads: int, cells: int) -> Iterator["_Workers"]:
-        """Workers for the first `cells` import torch while the caller generates their data."""
+    def started(self, threads: int, cells: int) -> Iterator["_WorkerPool"]:
+        """Start up to `cells` workers, which import torch while the caller generates the data."""
         workers = [_Worker(slot, threads) for slot in self.slots(threads)]
         try:
             for worker in workers[:cells]:
                 worker.start()
-            yield _Workers(workers)
+            yield _WorkerPool(workers)
         finally:
             for worker in workers:
                 worker.dismiss()
@@ -54,7 +54,7 @@ class NodeLauncher(Settings):
                 worker.wait()
 
 
-class _Workers(NamedTuple):
+class _WorkerPool(NamedTuple):
     workers: Sequence["_Worker"]
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
@@ -64,19 +64,22 @@ class _Workers(NamedTuple):
         while waiting or any(worker.job for worker in self.workers):
             for worker in self.workers:
                 if waiting and not worker.job and worker.lease(root):
-                    worker.give(waiting.popleft())
-            for worker in _answered(self.workers):
-                job, reply = worker.take()
+                    worker.send(waiting.popleft())
+            for worker in _poll_replies(self.workers):
+                job, reply = worker.receive()
                 if isinstance(reply, dict):
                     failures |= reply
                 else:
-                    waiting.extendleft(_after_death(job, reply, failures, retried))
+                    waiting.extendleft(_jobs_to_retry(job, reply, failures, retried))
         return failures
 
 
-def _after_death(job: Job, cause: str, failures: Failures, retried: set[Job]) -> list[Job]:
-    """A lone cell has failed. A pack resumes whole, which is exact; if it dies again it is split,
-    to find the cell at fault or to fit in memory."""
+def _jobs_to_retry(job: Job, cause: str, failures: Failures, retried: set[Job]) -> list[Job]:
+    """Decide what to run again after a job's worker died.
+
+    A single cell has failed. A pack first resumes whole, which is exact. If it dies again it is
+    split, to find the cell at fault or to fit in memory.
+    """
     if len(job.cells) > 1 and job not in retried:
         retried.add(job)
         return [job]
@@ -87,7 +90,8 @@ def _after_death(job: Job, cause: str, failures: Failures, retried: set[Job]) ->
     return []
 
 
-def _answered(workers: Sequence["_Worker"]) -> list["_Worker"]:
+def _poll_replies(workers: Sequence["_Worker"]) -> list["_Worker"]:
+    """Wait briefly, and return the workers that have replied or died."""
     with selectors.DefaultSelector() as selector:
         for worker in workers:
             if worker.job:
@@ -96,7 +100,7 @@ def _answered(workers: Sequence["_Worker"]) -> list["_Worker"]:
 
 
 class _Worker:
-    """The launcher's end of a worker. Its process serves many jobs."""
+    """The launcher's handle on one worker process, which serves many jobs in turn."""
 
     def __init__(self, slot: Slot, threads: int) -> None:
         self.slot, self.threads = slot, threads
@@ -108,18 +112,18 @@ class _Worker:
         self.lock = self.slot.lease(root)
         return self.lock is not None
 
-    def give(self, job: Job) -> None:
+    def send(self, job: Job) -> None:
         path = job.write()
         if self.process and self.process.poll() is not None:
             self.wait()
         process = self.process or self.start()
         assert process.stdin is not None
         self.job = job
-        with suppress(BrokenPipeError):  # `take` reports the death
+        with suppress(BrokenPipeError):  # `receive` reports the death
             process.stdin.write(f"{json.dumps(str(path))}\n".encode())
 
-    def take(self) -> tuple[Job, Failures | str]:
-        """The job, with the worker's answer or the cause of its death."""
+    def receive(self) -> tuple[Job, Failures | str]:
+        """Return the job, with the worker's reply or the cause of its death."""
         assert self.job is not None
         job, self.job = self.job, None
         line = self.replies.readline()
@@ -134,6 +138,7 @@ class _Worker:
         return job, f"The worker exited with status {status}."
 
     def dismiss(self) -> None:
+        """Close the worker's input, which tells it to save and exit."""
         if self.process and self.process.stdin:
             self.process.stdin.close()
 

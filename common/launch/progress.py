@@ -1,4 +1,4 @@
-"""How far a grid has come, read from the store, and so the same under every launcher."""
+"""A grid's progress. It is read from the store, and so is the same under every launcher."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -42,6 +42,7 @@ def progress(cells: Sequence[Cell], states: Sequence[State]) -> Progress:
 
 
 def _past_pace(done: Sequence[Cell], sample: int = 20) -> float:
+    """Estimate one worker's steps a second from a sample of the finished cells."""
     cells = done[:: max(1, len(done) // sample)]
     manifests = [read_note(cell.run.folder / "manifest.json") for cell in cells]
     trained = [(c, m) for c, m in zip(cells, manifests, strict=True) if m.get("selected_step")]

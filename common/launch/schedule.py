@@ -2,12 +2,12 @@
 
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from common.experiment.cell import Cell
 from common.experiment.compose import Experiment
+from common.grouping import group_by
 from common.launch.devices import Capacity
 from common.launch.display import showing_progress
 from common.launch.job import Failures, Job
@@ -15,7 +15,7 @@ from common.launch.packs import form_packs, shape_of, worth_compiling
 from common.store.runs import State
 
 POLL_SECONDS = 0.5
-MAX_LAUNCHES = 5  # of a cell that is found interrupted again and again
+MAX_LAUNCHES = 5  # after which a cell that keeps being interrupted counts as failed
 Missing = Sequence[tuple[Experiment, Cell]]
 
 
@@ -28,75 +28,77 @@ class QueueLauncher(Protocol):
 
 
 def missing_cells(experiments: Sequence[Experiment]) -> Missing:
-    """Each cell with no result, once, under the first experiment that has it."""
-    found: dict[object, tuple[Experiment, Cell]] = {}
+    """List each cell that has no result once, with the first experiment that has it."""
+    missing: dict[object, tuple[Experiment, Cell]] = {}
     for experiment in experiments:
         for cell in experiment.cells:
             if cell.result() is None:
-                found.setdefault(cell.run, (experiment, cell))
-    return list(found.values())
+                missing.setdefault(cell.run, (experiment, cell))
+    return list(missing.values())
 
 
 def run_to_end(missing: Missing, launcher: WaitingLauncher, capacity: Capacity) -> Failures:
-    """Cells that another launcher holds are waited for, and taken over if it dies."""
+    """Launch until every cell is done or has failed.
+
+    A cell that another launcher holds is waited for, and taken over if that launcher dies.
+    """
     failures: Failures = {}
     for _, cell in missing:
         cell.run.forgive()
     with showing_progress([cell for _, cell in missing]):
-        for phase in _phases(missing):
+        for phase in _split_by_phase(missing):
             launches = 0
-            while states := _unsettled(phase, failures):
+            while states := _unfinished(phase, failures):
                 free = [pair for pair, state in states if state is not State.RUNNING]
                 if not free:
                     time.sleep(POLL_SECONDS)
                 elif (launches := launches + 1) > MAX_LAUNCHES:
                     failures |= {c.name: "It was interrupted again and again." for _, c in free}
                 else:
-                    failures |= launcher.launch(_jobs(free, capacity))
+                    failures |= launcher.launch(_build_jobs(free, capacity))
     return failures
 
 
-def _unsettled(phase: Missing, failures: Failures) -> list[tuple[tuple[Experiment, Cell], State]]:
-    unsettled: list[tuple[tuple[Experiment, Cell], State]] = []
+def _unfinished(phase: Missing, failures: Failures) -> list[tuple[tuple[Experiment, Cell], State]]:
+    """List the cells that are neither done nor failed, and add new failures to `failures`."""
+    unfinished: list[tuple[tuple[Experiment, Cell], State]] = []
     for experiment, cell in phase:
         state = cell.run.state()
         if state is State.FAILED:  # perhaps under another launcher
             failures.setdefault(cell.name, cell.run.note("failure").get("cause", "It failed."))
         if state is not State.DONE and cell.name not in failures:
-            unsettled.append(((experiment, cell), state))
-    return unsettled
+            unfinished.append(((experiment, cell), state))
+    return unfinished
 
 
 def submit_all(
     missing: Missing, launcher: QueueLauncher, capacity: Capacity, queued: dict[str, str]
 ) -> None:
+    """Queue one array for each phase, which waits for the phase before. Skip `queued` cells."""
     after: list[str] = []
-    for phase in _phases(missing):
-        ours = [(experiment, cell) for experiment, cell in phase if cell.name not in queued]
+    for phase in _split_by_phase(missing):
+        unqueued = [(experiment, cell) for experiment, cell in phase if cell.name not in queued]
         ids = {queued[cell.name].partition("_")[0] for _, cell in phase if cell.name in queued}
-        if ours:
-            jobs = _jobs(ours, capacity)
+        if unqueued:
+            jobs = _build_jobs(unqueued, capacity)
             array = launcher.submit(jobs, after)
             print(
-                f"Submitted Slurm job {array}: {len(ours)} cells in {len(jobs)} tasks.",
+                f"Submitted Slurm job {array}: {len(unqueued)} cells in {len(jobs)} tasks.",
                 file=sys.stderr,
             )
             ids.add(array)
         after = sorted(ids)
 
 
-def _phases(missing: Missing) -> Iterator[Missing]:
+def _split_by_phase(missing: Missing) -> Iterator[Missing]:
     for phase in sorted({cell.phase for _, cell in missing}):
         yield [pair for pair in missing if pair[1].phase == phase]
 
 
-def _jobs(missing: Missing, capacity: Capacity) -> list[Job]:
-    """The points of a sweep are experiments of one name, and their cells may share packs."""
-    sweeps: dict[object, list[tuple[Experiment, Cell]]] = defaultdict(list)
-    for experiment, cell in missing:
-        sweeps[experiment.name, experiment.study, experiment.options].append((experiment, cell))
+def _build_jobs(missing: Missing, capacity: Capacity) -> list[Job]:
+    """Make a job of each pack. The experiments of one sweep have one name, and may share packs."""
     jobs = []
-    for pairs in sweeps.values():
+    for pairs in group_by(missing, lambda pair: (pair[0].name, pair[0].study, pair[0].options)):
         experiments = [*{id(experiment): experiment for experiment, _ in pairs}.values()]
         name, options = experiments[0].name, experiments[0].options
         grid = [cell for experiment in experiments for cell in experiment.cells]

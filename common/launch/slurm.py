@@ -61,7 +61,7 @@ class SlurmLauncher(Settings):
                 f"hydra.launcher.signal_delay_s={self.signal_delay_s} leaves no time within "
                 f"hydra.launcher.timeout_min={self.timeout_min}. Lower it, or raise the limit."
             )
-        return Capacity(self.cuda, slots=1)  # the queue has room for any number of full packs
+        return Capacity(self.cuda, slots=1)  # so packs are full; the queue holds any number
 
     def submit(self, jobs: Sequence[Job], after: Sequence[str]) -> str:
         """Queue one array, to start when the Slurm jobs `after` have ended. Returns its id."""
@@ -83,8 +83,8 @@ class SlurmLauncher(Settings):
         return str(tasks[0].job_id).partition("_")[0]
 
     def _parameters(self, name: str, after: Sequence[str]) -> dict[str, Any]:
-        same = ("partition", "account", "qos", "constraint", "gres", "cpus_per_task")
-        parameters = {key: getattr(self, key) for key in same} | {
+        passed_through = ("partition", "account", "qos", "constraint", "gres", "cpus_per_task")
+        parameters = {key: getattr(self, key) for key in passed_through} | {
             "job_name": name.replace("/", "-"),
             "time": self.timeout_min,
             "mem": self.mem_gb and f"{self.mem_gb}G",
@@ -100,7 +100,7 @@ class SlurmLauncher(Settings):
 
 
 def queued(cells: Sequence[Cell]) -> dict[str, str]:
-    """The Slurm job of each cell that is still waiting or running there, by the cell's name."""
+    """Map the name of each cell that is still waiting or running in Slurm to its job id."""
     jobs = {cell.name: note["job"] for cell in cells if (note := cell.run.note("slurm"))}
     if not jobs:
         return {}
@@ -113,7 +113,7 @@ def queued(cells: Sequence[Cell]) -> dict[str, str]:
 
 
 def run_task(path: Path, cuda: bool, max_requeues: int) -> None:
-    """One task of an array. It takes both signals over from submitit, so that it saves first.
+    """Run one task of an array. It takes both signals over from submitit, so that it saves first.
 
     USR2 warns of the time limit: save, then requeue. TERM is a preemption, after which Slurm itself
     requeues, or a `scancel`: save, then exit.
@@ -123,13 +123,13 @@ def run_task(path: Path, cuda: bool, max_requeues: int) -> None:
     def stop(number: int, _frame: object) -> NoReturn:
         raise Interrupted(number)
 
-    def warned(*_: object) -> None:
+    def on_time_warning(*_: object) -> None:
         nonlocal out_of_time
         out_of_time = True
         signal.raise_signal(signal.SIGTERM)
 
     signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGUSR2, warned)
+    signal.signal(signal.SIGUSR2, on_time_warning)
     try:
         from common.launch.worker import run_job
 

@@ -50,7 +50,7 @@ class StockLauncher:
 
 
 def run_on_free_slot(path: Path) -> Failures:
-    """These launchers assign no device, so on a GPU machine each job leases one for itself."""
+    """Run a job. Hydra's launchers assign no device, so on a GPU machine the job leases one."""
     from common.launch.worker import run_job
 
     if not visible_gpus():

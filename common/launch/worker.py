@@ -5,8 +5,7 @@ import gc
 import shutil
 import time
 import traceback
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +17,7 @@ from common.errors import describe, is_disk_full
 from common.experiment.cell import Cell
 from common.experiment.study import MATMUL_PRECISIONS, load
 from common.files import digest, write_with
+from common.grouping import group_by
 from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
@@ -104,7 +104,7 @@ class _Worker:
         for cell in left:
             _take_over_checkpoints(cell)
         packs = earlier_packs(left)
-        for cells in _grouped(left, lambda cell: packs.get(cell.name)):
+        for cells in group_by(left, lambda cell: packs.get(cell.name)):
             self.isolate(replace(job, cells=cells))
 
     def _predicted_again(self, job: Job, cell: Cell) -> bool:
@@ -211,7 +211,7 @@ class _Worker:
                     raise NotPackable(reason)
             if packed:
                 shapes = dict(zip(job.cells, map(structure, members), strict=True))
-                if len(groups := _grouped(job.cells, shapes.__getitem__)) > 1:
+                if len(groups := group_by(job.cells, shapes.__getitem__)) > 1:
                     return [_begin(replace(job, cells=cells)) for cells in groups]
             for writer in writers:
                 writer.announce(setting)
@@ -269,14 +269,7 @@ def _start_afresh(cell: Cell) -> None:
 
 
 def _by_recipe(job: Job) -> list[list[Cell]]:
-    return _grouped(job.cells, lambda cell: digest(cell.config | {"seed": None}))
-
-
-def _grouped(cells: Sequence[Cell], key: Callable[[Cell], Hashable]) -> list[list[Cell]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[key(cell)].append(cell)
-    return [*groups.values()]
+    return group_by(job.cells, lambda cell: digest(cell.config | {"seed": None}))
 
 
 def _progress(writers: Sequence[RunWriter]) -> Callable[[int], None]:

@@ -20,5 +20,5 @@ class BindingsOnly(SharedModules):
         super().__init__(size, layout, seed)
         del self.tokens, self.fact_encoder, self.query_encoder
 
-    def encoded(self, encoder: str, statements: Tensor) -> Tensor:
+    def encode(self, encoder: str, statements: Tensor) -> Tensor:
         return self.domains.weight.new_zeros(len(statements), self.size.width)

@@ -14,12 +14,15 @@ VECTOR = 16  # floats in the widest CPU register
 
 
 def barred(mask: Tensor) -> Tensor:
-    """The attention bias that hides the positions where `mask` is true."""
+    """Return the attention bias that hides the positions where `mask` is true."""
     return torch.where(mask, -torch.inf, 0.0)
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    """Over the last dimension. On CPU that is ten times slower if it is shorter than a vector."""
+    """Softmax over the last dimension. On CPU, one shorter than `VECTOR` is moved first.
+
+    Left in the last place, such a short dimension is ten times slower.
+    """
     if scores.is_cpu and scores.shape[-1] < VECTOR and not torch.compiler.is_compiling():
         return scores.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
     return scores.softmax(-1)
@@ -40,7 +43,7 @@ class Block(nn.Module):
 
     @property
     def takes_shortcuts(self) -> bool:
-        """They skip positions and read weights directly, which a hook or an adapter would miss."""
+        """False if a layer has a hook or an adapter, which the shortcuts would bypass."""
         layers = (self, self.attention_norm, self.qkv, self.out, self.mlp_norm, self.up, self.down)
         hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
         return not hooked and type(self.qkv).forward is Linear.forward
@@ -60,7 +63,7 @@ class Block(nn.Module):
         return (self._attention(q @ k.mT, bias) @ v).transpose(1, 2).flatten(2)
 
     def one_position(self, x: Tensor, position: int, bias: Tensor) -> Tensor:
-        """`forward(x, bias)[:, position]` at the cost of one position, given that one's bias.
+        """Compute `forward(x, bias)[:, position]` alone. `bias` is that position's row.
 
         With one query, the key projection can move onto the query and the value projection can
         follow the mixing. The key's bias is the same for all positions, so softmax ignores it.
@@ -80,12 +83,14 @@ class Block(nn.Module):
         return self._finish(x[:, position], mixed.flatten(1))
 
     def embedded_qkv(self, tokens: Tensor, table: Tensor, positions: Tensor) -> Tensor:
-        """The projections of `table[tokens] + positions`, multiplied once for each table row.
+        """Project `table[tokens] + positions`, with one product for each row of the table.
 
-        Layer norm is linear but for its scale, which is one number for each token and position.
+        Layer norm is linear apart from its scale, which is one number for each token and position.
         """
         norm = self.attention_norm
-        table, positions = (part - part.mean(1, keepdim=True) for part in (table, positions))
+        table, positions = (
+            embedding - embedding.mean(1, keepdim=True) for embedding in (table, positions)
+        )
         variance = (table[:, None] + positions).square().mean(2)  # [token, position]
         scale = (variance + norm.eps).rsqrt().gather(0, tokens)
         by_token = linear(table * norm.weight, self.qkv.weight)

@@ -1,4 +1,4 @@
-"""One ordinary transformer over all that a primitive network is given. No modules, no steps.
+"""One ordinary transformer over a primitive network's inputs, without modules or steps.
 
     [operation + domain] [query ...] [first fact ...] [second fact ...]
 
@@ -19,7 +19,7 @@ STATEMENTS = 3
 
 
 class DenseTransformer(CellClassifier):
-    """It has one layer more than the encoders, in place of the transitions."""
+    """Has one layer more than a primitive network's encoders, in place of the transitions."""
 
     steps: Tensor
 
@@ -44,17 +44,20 @@ class DenseTransformer(CellClassifier):
 
     def forward(self, batch: Batch, layout: Layout) -> Tensor:
         """Logits of false and true: [row, 2]."""
-        told = self.operations(batch["operation"]) + self.domains(batch["domain"])
-        parts, hidden = [told[:, None]], [torch.zeros_like(batch["query"][:, :1], dtype=torch.bool)]
+        task = self.operations(batch["operation"]) + self.domains(batch["domain"])
+        segments, masked = (
+            [task[:, None]],
+            [torch.zeros_like(batch["query"][:, :1], dtype=torch.bool)],
+        )
         statements = (batch["query"], *batch["facts"].unbind(1))
         ids = (batch["query_ids"], *batch["fact_ids"].unbind(1))
-        for number, (tokens, own) in enumerate(zip(statements, ids, strict=True)):
+        for number, (tokens, entity_ids) in enumerate(zip(statements, ids, strict=True)):
             x = self.tokens(tokens)
-            bound = self.arguments[number](self.entities(own).flatten(1))
-            parts += [x[:, :1] + bound[:, None], x[:, 1:]]
-            hidden.append((tokens == PADDING) | (self.steps[batch["operation"]] < number)[:, None])
-        x = torch.cat(parts, dim=1)
-        x, bias = x + self.positions.weight[: x.shape[1]], barred(torch.cat(hidden, 1))[:, None]
+            arguments = self.arguments[number](self.entities(entity_ids).flatten(1))
+            segments += [x[:, :1] + arguments[:, None], x[:, 1:]]
+            masked.append((tokens == PADDING) | (self.steps[batch["operation"]] < number)[:, None])
+        x = torch.cat(segments, dim=1)
+        x, bias = x + self.positions.weight[: x.shape[1]], barred(torch.cat(masked, 1))[:, None]
         blocks: list[Block] = [*self.blocks]
         for block in blocks[:-1]:
             x = block(x, bias[:, None])

@@ -8,13 +8,13 @@ from common.seeds import stream_seed
 
 @torch.no_grad()
 def draw(weight: Tensor, deviation: float, seed: int, name: str) -> None:
-    """A normal cut at two deviations."""
+    """Fill `weight` from a normal distribution that is truncated at two standard deviations."""
     generator = torch.Generator().manual_seed(stream_seed(seed, "init", name))
     nn.init.trunc_normal_(weight, 0, deviation, -2 * deviation, 2 * deviation, generator)
 
 
 def initialise(module: nn.Module, deviation: float, seed: int, prefix: str = "") -> None:
-    """Draw each matrix and zero each bias. Parts of equal name start equal in any two models."""
+    """Draw each matrix and zero each bias. Equally named parameters start equal in any model."""
     for name, parameter in module.named_parameters(prefix):
         if parameter.ndim > 1:
             draw(parameter, deviation, seed, name)

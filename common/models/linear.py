@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-WORTHWHILE = 2_000_000  # multiply-adds; below this oneDNN's set-up costs more than it saves
+MIN_MULTIPLY_ADDS = 2_000_000  # below this, oneDNN's set-up costs more than it saves
 _AVAILABLE = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -39,7 +39,7 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def is_eager_on_cpu(x: Tensor) -> bool:
-    """Neither compiled nor stacked with other members, so any kernel and any shape will do."""
+    """Whether `x` is on CPU, outside `compile` and `vmap`, where any kernel and shape work."""
     if torch.compiler.is_compiling():
         return False
     return x.is_cpu and not torch._C._are_functorch_transforms_active()
@@ -52,7 +52,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         is_eager_on_cpu(x)
         and _AVAILABLE
         and x.dtype == torch.float32
-        and x.numel() * len(weight) >= WORTHWHILE
+        and x.numel() * len(weight) >= MIN_MULTIPLY_ADDS
         and not torch.is_autocast_enabled("cpu")
     ):
         y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)  # type: ignore[no-untyped-call]
@@ -66,4 +66,4 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
     def reset_parameters(self) -> None:
-        """Left to `initialise`, which draws from the run's own streams."""
+        """Do nothing: `initialise` draws the weights from the run's own random streams."""

@@ -14,7 +14,7 @@ BALANCE = 0.01  # the weight of the loss that spreads examples over the experts
 
 
 class Mixture(PrimitiveNetwork):
-    """Nothing tells it the operation, but a one-step example's second evidence is zero."""
+    """The router is not told the operation, though a one-step example's second evidence is zero."""
 
     def build_transitions(self, seed: int) -> list[Transition]:
         size, width = self.size, self.size.width
@@ -33,45 +33,44 @@ class Mixture(PrimitiveNetwork):
         return scores
 
     def forward(self, batch: Batch, layout: Layout) -> Tensor:
-        return self._routed(batch, layout)[0]
+        return self._forward_with_routing(batch, layout)[0]
 
     def training_loss(self, batch: Batch, layout: Layout) -> Tensor:
-        logits, shares, chosen = self._routed(batch, layout)
-        weight = batch["weight"] if "weight" in batch else torch.ones_like(shares[:, 0])
+        logits, probs, chosen = self._forward_with_routing(batch, layout)
+        weight = batch["weight"] if "weight" in batch else torch.ones_like(probs[:, 0])
         weight = weight[:, None] / weight.sum()
-        balance = self.size.modules * ((weight * shares).sum(0) * (weight * chosen).sum(0)).sum()
+        balance = self.size.modules * ((weight * probs).sum(0) * (weight * chosen).sum(0)).sum()
         return self.loss(logits, batch) + BALANCE * balance
 
-    def _routed(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, and the router's probabilities and choices [row, expert]."""
+    def _forward_with_routing(self, batch: Batch, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the logits, and the router's probabilities and choices, each [row, expert]."""
         state = self.initial_state(batch)
-        absent = torch.zeros_like(state).split([rows.size for rows in layout])
+        zeros = torch.zeros_like(state).split([rows.size for rows in layout])
         by_step = [*self.evidence(batch, layout), {}][:2]
         evidence = torch.cat(
-            [torch.cat([own.get(i, zero) for i, zero in enumerate(absent)]) for own in by_step], 1
+            [torch.cat([step.get(i, zero) for i, zero in enumerate(zeros)]) for step in by_step], 1
         )
-        shares = (
-            self.routing(torch.cat([state, evidence], 1), batch["operation"]).float().softmax(1)
-        )
-        share, expert = shares.max(1, keepdim=True)
+        probs = self.routing(torch.cat([state, evidence], 1), batch["operation"]).float().softmax(1)
+        top_prob, expert = probs.max(1, keepdim=True)
         chosen = expert == torch.arange(self.size.modules, device=expert.device)
         # Scaling by the router's probability is what gives the router a gradient.
-        updated = state + share * (self._by_experts(state, evidence, chosen) - state)
-        return self.head(updated), shares, chosen
+        updated = state + top_prob * (self._apply_experts(state, evidence, chosen) - state)
+        return self.head(updated), probs, chosen
 
-    def _by_experts(self, state: Tensor, evidence: Tensor, chosen: Tensor) -> Tensor:
+    def _apply_experts(self, state: Tensor, evidence: Tensor, chosen: Tensor) -> Tensor:
         if not is_eager_on_cpu(state):  # no shape may depend on the data, so every expert runs
-            every = torch.stack([expert(state, evidence) for expert in self.transitions], dim=1)
-            return (every * chosen[..., None]).sum(1)
-        rows = [own.nonzero()[:, 0] for own in chosen.T]
-        parts = [
-            e(state[own], evidence[own]) for e, own in zip(self.transitions, rows, strict=True)
+            outputs = torch.stack([expert(state, evidence) for expert in self.transitions], dim=1)
+            return (outputs * chosen[..., None]).sum(1)
+        rows = [mask.nonzero()[:, 0] for mask in chosen.T]
+        updated = [
+            e(state[index], evidence[index])
+            for e, index in zip(self.transitions, rows, strict=True)
         ]
-        return torch.cat(parts)[torch.cat(rows).argsort()]
+        return torch.cat(updated)[torch.cat(rows).argsort()]
 
 
 class ToldMixture(Mixture):
-    """Its router, and only its router, is given the operation."""
+    """A mixture whose router, and nothing else, is given the operation."""
 
     def build_transitions(self, seed: int) -> list[Transition]:
         self.operations = nn.Embedding(len(self.size.steps), self.size.modules)

@@ -1,4 +1,4 @@
-"""What makes the shared models whole LightningModules, which train under anyone's `Trainer`."""
+"""The base class that lets the shared models train under any Lightning `Trainer`."""
 
 import torch
 from lightning import LightningModule
@@ -9,7 +9,7 @@ from common.training.hooks import fallback
 
 
 class SupervisedModule(LightningModule):
-    """A subclass supplies `training_step`, and `mean_loss` for batches of any make-up."""
+    """A subclass supplies `training_step`, and a `mean_loss` that accepts any mix of rows."""
 
     lr = 1e-3  # under your own Trainer; in a study, the `trainer` settings build the optimiser
 
@@ -27,7 +27,7 @@ class SupervisedModule(LightningModule):
 
 
 def weighted_mean(losses: Tensor, batch: Batch) -> Tensor:
-    """Over the rows of a batch. A sampler's batch has `weight`, which is 0 in a padding row."""
+    """Average over a batch's rows. A sampler's batch has `weight`, which is 0 for padding."""
     if "weight" not in batch:
         return losses.mean()
     return (losses * batch["weight"]).sum() / batch["weight"].sum()

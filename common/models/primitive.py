@@ -10,7 +10,8 @@ Subclasses differ only in which transition serves a domain and an operation. A b
     query [row, position]   facts [row, step, position]   domain, operation, label [row]
     query_ids [row, 2]      fact_ids [row, step, 2]
 
-with its rows grouped by cell as a `Layout` describes, so that routing needs no look at the data.
+with its rows grouped by domain–operation pair as a `Layout` describes, so routing never has
+to read the data.
 """
 
 from collections import defaultdict
@@ -48,7 +49,7 @@ class Architecture:
 
 
 class Rows(NamedTuple):
-    """Consecutive rows of one cell."""
+    """Consecutive rows of one domain–operation pair."""
 
     domain: int
     operation: int
@@ -76,11 +77,11 @@ class Transition(nn.Module):
         return updated
 
 
-def grouped_by_cell(batch: Batch) -> tuple[Batch, Layout, Tensor]:
-    """The batch with each cell's rows together, its layout, and the rows' earlier places."""
-    cells = torch.stack([batch["domain"], batch["operation"]], dim=1)
-    present, cell_of_row, sizes = cells.unique(dim=0, return_inverse=True, return_counts=True)
-    order = cell_of_row.argsort(stable=True)
+def group_by_pair(batch: Batch) -> tuple[Batch, Layout, Tensor]:
+    """Sort a batch by pair. Return it with its layout and each row's original index."""
+    pairs = torch.stack([batch["domain"], batch["operation"]], dim=1)
+    present, pair_of_row, sizes = pairs.unique(dim=0, return_inverse=True, return_counts=True)
+    order = pair_of_row.argsort(stable=True)
     layout = tuple(map(Rows._make, torch.cat([present, sizes[:, None]], dim=1).tolist()))
     return {key: rows[order] for key, rows in batch.items()}, layout, order
 
@@ -98,8 +99,8 @@ class CellClassifier(SupervisedModule):
         self.size, self.layout = size, layout
 
     def logits(self, batch: Batch) -> Tensor:
-        """Of false and true: [row, 2]."""
-        grouped, layout, order = grouped_by_cell({k: v.to(self.device) for k, v in batch.items()})
+        """Return the logits of false and true, [row, 2], for rows in any order."""
+        grouped, layout, order = group_by_pair({k: v.to(self.device) for k, v in batch.items()})
         return self(grouped, layout)[order.argsort()]
 
     def mean_loss(self, batch: Batch) -> Tensor:
@@ -108,7 +109,7 @@ class CellClassifier(SupervisedModule):
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         if self.layout:
             return self.training_loss(batch, self.layout)
-        return self.training_loss(*grouped_by_cell(batch)[:2])
+        return self.training_loss(*group_by_pair(batch)[:2])
 
     def training_loss(self, batch: Batch, layout: Layout) -> Tensor:
         return self.loss(self(batch, layout), batch)
@@ -141,7 +142,7 @@ class PrimitiveNetwork(CellClassifier):
         raise NotImplementedError
 
     def route(self, domain: int, operation: int) -> int:
-        """The index of the transition that serves a cell."""
+        """The index of the transition that serves a domain–operation pair."""
         raise NotImplementedError
 
     def transition(self, seed: int, name: str, extra_inputs: int = 0) -> Transition:
@@ -157,7 +158,7 @@ class PrimitiveNetwork(CellClassifier):
         updated: Tensor = self.transitions[module](state, evidence)
         return updated
 
-    def encoded(self, encoder: str, statements: Tensor) -> Tensor:
+    def encode(self, encoder: str, statements: Tensor) -> Tensor:
         vectors: Tensor = self.get_submodule(encoder)(statements, self.tokens.weight)
         return vectors
 
@@ -172,14 +173,16 @@ class PrimitiveNetwork(CellClassifier):
             for module, indices in routed.items():
                 inputs = [self.transition_input(evidence[i], layout[i].operation) for i in indices]
                 state = torch.cat([states[i] for i in indices])
-                parts = self.apply_transition(module, state, torch.cat(inputs))
-                for i, part in zip(indices, parts.split([sizes[i] for i in indices]), strict=True):
-                    states[i] = part
+                updated = self.apply_transition(module, state, torch.cat(inputs))
+                for i, pair_state in zip(
+                    indices, updated.split([sizes[i] for i in indices]), strict=True
+                ):
+                    states[i] = pair_state
         logits: Tensor = self.head(torch.cat(states))
         return logits
 
     def initial_state(self, batch: Batch) -> Tensor:
-        query = self.encoded("query_encoder", batch["query"])
+        query = self.encode("query_encoder", batch["query"])
         context = [self.domains(batch["domain"]), self.entities(batch["query_ids"]).flatten(1)]
         state: Tensor = self.state_norm(self.start(torch.cat([query, *context], dim=1)))
         return state
@@ -192,12 +195,12 @@ class PrimitiveNetwork(CellClassifier):
         steps = [self.size.steps[rows.operation] for rows in layout]
         read = [(step, i) for step in range(max(steps)) for i, n in enumerate(steps) if step < n]
 
-        def selected(key: str) -> Tensor:
-            parts = batch[key].split([rows.size for rows in layout])
-            return torch.cat([parts[i][:, step] for step, i in read])
+        def gather(key: str) -> Tensor:
+            by_pair = batch[key].split([rows.size for rows in layout])
+            return torch.cat([by_pair[i][:, step] for step, i in read])
 
-        facts = self.encoded("fact_encoder", selected("facts"))
-        arguments = self.fact_arguments(self.entities(selected("fact_ids")).flatten(1))
+        facts = self.encode("fact_encoder", gather("facts"))
+        arguments = self.fact_arguments(self.entities(gather("fact_ids")).flatten(1))
         vectors = self.evidence_norm(facts + arguments).split([layout[i].size for _, i in read])
         by_step: list[dict[int, Tensor]] = [{} for _ in range(max(steps))]
         for (step, i), vector in zip(read, vectors, strict=True):

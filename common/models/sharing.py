@@ -9,9 +9,9 @@ from common.seeds import stream
 
 
 def bank(network: PrimitiveNetwork, seed: int, name: str) -> list[Transition]:
-    """A set of modules in the order of the seed's permutation.
+    """Build a set of transitions, in an order that the seed permutes.
 
-    The first go to the operations. The rest are sentinels, which never run.
+    The first ones serve the operations. The rest are sentinels, which never run.
     """
     order = stream(seed, "modules").permutation(network.size.modules)
     return [network.transition(seed, f"{name}/{module}") for module in order]
@@ -62,5 +62,5 @@ class DomainGeneralist(PrimitiveNetwork):
         return domain
 
     def transition_input(self, evidence: Tensor, operation: int) -> Tensor:
-        told = self.operations.weight[operation].expand(len(evidence), -1)
-        return torch.cat([evidence, told], dim=1)
+        embedding = self.operations.weight[operation].expand(len(evidence), -1)
+        return torch.cat([evidence, embedding], dim=1)

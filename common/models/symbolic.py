@@ -44,11 +44,11 @@ class SymbolicOracle(LightningModule):
         entailed = torch.zeros_like(batch["operation"], dtype=torch.bool)
         for rule in self.rules:
             holds = batch["operation"] == rule.operation
-            bound: dict[str, Tensor] = {}
+            bindings: dict[str, Tensor] = {}
             atoms = (rule.conclusion, *rule.premises)
             for atom, (relation, ids) in zip(atoms, (query, *facts), strict=False):
                 holds &= relation == atom.relation
                 for variable, entity in zip((atom.first, atom.second), ids.unbind(1), strict=True):
-                    holds &= bound.setdefault(variable, entity) == entity
+                    holds &= bindings.setdefault(variable, entity) == entity
             entailed |= holds
         return torch.stack([~entailed, entailed], dim=1).float()

@@ -1,4 +1,4 @@
-"""Tables as LaTeX, Markdown and CSV, and metrics as LaTeX macros. Text stays text in each."""
+"""Tables as LaTeX, Markdown and CSV, and metrics as LaTeX macros. Text is escaped in each."""
 
 import csv
 import io
@@ -24,8 +24,8 @@ def latex_text(text: str) -> str:
 
 
 def as_latex(table: Table, experiment: str) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(latex_text, cells)) + r" \\"
+    def line(entries: Sequence[str]) -> str:
+        return " & ".join(map(latex_text, entries)) + r" \\"
 
     alignment = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
     label = re.sub(r"[^A-Za-z0-9]+", "-", f"{experiment}-{table.name}")
@@ -49,23 +49,23 @@ def as_latex(table: Table, experiment: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    def text(cell: str) -> str:
-        return re.sub(r"([\\|*`<&]|(?<!\w)_|\](?=\())", r"\\\1", cell).replace("\n", " ")
+    def escape(entry: str) -> str:
+        return re.sub(r"([\\|*`<&]|(?<!\w)_|\](?=\())", r"\\\1", entry).replace("\n", " ")
 
     rule = ["---" if i < table.text_columns else "--:" for i in range(len(table.columns))]
-    rows = [map(text, table.columns), rule, *(map(text, row) for row in table.rows)]
+    rows = [map(escape, table.columns), rule, *(map(escape, row) for row in table.rows)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"**{text(table.title)}**\n\n{body}\n\n{text(table.note)}\n"
+    return f"**{escape(table.title)}**\n\n{body}\n\n{escape(table.note)}\n"
 
 
 def as_csv(table: Table) -> str:
-    def text(cell: str) -> str:  # a spreadsheet would run these as formulas
-        is_number = re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", cell)
-        return f"'{cell}" if cell.startswith(tuple("=+-@\t\r")) and not is_number else cell
+    def escape(entry: str) -> str:  # a spreadsheet would run these as formulas
+        is_number = re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", entry)
+        return f"'{entry}" if entry.startswith(tuple("=+-@\t\r")) and not is_number else entry
 
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
-        map(text, r) for r in (table.columns, *table.rows)
+        map(escape, r) for r in (table.columns, *table.rows)
     )
     return out.getvalue()
 

@@ -1,4 +1,4 @@
-"""An experiment's confirmatory reports and exports. A new one moves the last one aside."""
+"""Keeping earlier confirmatory reports and exports: a new one moves the last one aside."""
 
 import json
 import zipfile
@@ -14,17 +14,18 @@ _FILES = ("tables", "figures", "numbers.tex", "report.html", "report.json")  # t
 
 
 def result_of(summary: Mapping[str, Any]) -> str:
-    """Equal for two reports that say the same of the same runs."""
+    """Return a hash that is equal for reports of the same runs with the same findings."""
     origin = [summary["provenance"].get(key) for key in ("Plan", "Code", "Data")]
     return digest([origin, summary["metrics"], summary["verdicts"]])[:12]
 
 
 def kept_reports(folder: Path) -> list[dict[str, Any]]:
+    """Read the summaries of the reports that were moved aside, then that of the current one."""
     paths = [*sorted(folder.glob(f"{EARLIER}/*/report.json")), folder / "report.json"]
-    return [summary for path in paths if (summary := _summary(path))]
+    return [summary for path in paths if (summary := _read_summary(path))]
 
 
-def _summary(path: Path) -> dict[str, Any] | None:
+def _read_summary(path: Path) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         summary: dict[str, Any] = json.loads(path.read_bytes())
         result_of(summary)
@@ -33,8 +34,11 @@ def _summary(path: Path) -> dict[str, Any] | None:
 
 
 def keep_other_report(folder: Path, summary: Mapping[str, Any], files: Mapping[str, bytes]) -> None:
-    """Under the folder's lock. One that an earlier release wrote is kept in any case."""
-    last = _summary(folder / "report.json")
+    """Move the folder's report aside, unless the new one has the same results and tables.
+
+    A report of format 1 is always moved aside. Call this while holding the folder's lock.
+    """
+    last = _read_summary(folder / "report.json")
     tables = {f"tables/{path.name}": path.read_bytes() for path in folder.glob("tables/*.csv")}
     same = last and last["format"] > 1 and result_of(last) == result_of(summary)
     if last is None or (same and tables.items() <= files.items()):
@@ -42,14 +46,15 @@ def keep_other_report(folder: Path, summary: Mapping[str, Any], files: Mapping[s
     content = digest(
         [file_hash(folder / "report.json"), (folder / "report.json").stat().st_mtime_ns]
     )
-    place = folder / EARLIER / f"{last['provenance']['Plan']}-{content[:8]}"
-    place.mkdir(parents=True, exist_ok=True)
+    destination = folder / EARLIER / f"{last['provenance']['Plan']}-{content[:8]}"
+    destination.mkdir(parents=True, exist_ok=True)
     for name in _FILES:
-        if (folder / name).exists() and not (place / name).exists():
-            (folder / name).rename(place / name)
+        if (folder / name).exists() and not (destination / name).exists():
+            (folder / name).rename(destination / name)
 
 
 def keep_other_export(path: Path, result: str) -> None:
+    """Move the export at `path` aside, unless it has the same `result`."""
     if not path.exists():
         return
     with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as archive:

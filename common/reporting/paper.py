@@ -39,6 +39,8 @@ class Paper(Settings):
 
 @dataclass(frozen=True)
 class Entry:
+    """A published claim beside our own verdict on it."""
+
     claim: Claim
     ours: str
     outcome: Outcome
@@ -46,7 +48,7 @@ class Entry:
 
 
 def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[Path, Path]:
-    """Returns the HTML index and the LaTeX document."""
+    """Write the paper's folder, and return the paths of its HTML index and its LaTeX document."""
     by_name = {report.experiment: report for report in reports}
     entries = [_entry(claim, by_name[claim.experiment]) for claim in paper.claims]
     values = {"paper": paper, "entries": entries, "reports": reports, "tex": latex_text}

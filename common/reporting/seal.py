@@ -1,4 +1,4 @@
-"""Whether a finished grid may open its sealed labels, and which openings came before."""
+"""Deciding whether a finished grid may open its sealed labels, and recording that it did."""
 
 import functools
 from collections.abc import Collection, Iterable, Sequence
@@ -22,17 +22,23 @@ from common.store.provenance import commit
 
 
 class Labels:
-    """The sealed labels of some data. Nothing here gives their values to anyone."""
+    """Identifies the sealed labels of some datasets, without revealing their values.
+
+    With `by_value`, labels are also compared by their hashed values, not only by seed and
+    fingerprint.
+    """
 
     def __init__(self, seeds: Collection[int], data: Iterable[Dataset], by_value: bool) -> None:
         self.seeds, self.by_value = set(seeds), by_value
         self.splits = {
-            own.manifest["splits"][name]["fingerprint"]: (own, name)
-            for own in data
-            for name in own.sealed_splits
+            dataset.manifest["splits"][name]["fingerprint"]: (dataset, name)
+            for dataset in data
+            for name in dataset.sealed_splits
         }
-        # A generator may name what else an opening spends, which other data could hold too.
-        spends = (own.manifest["evidence"].get("spends", ()) for own, _ in self.splits.values())
+        # Under "spends", a generator may name other test material that an opening uses up.
+        spends = (
+            dataset.manifest["evidence"].get("spends", ()) for dataset, _ in self.splits.values()
+        )
         self.keys = set(self.splits).union(*spends)
 
     @cached_property
@@ -55,11 +61,13 @@ class Labels:
 
 
 class Seal:
+    """Guards the test labels for one report, and enters their opening in the ledger."""
+
     def __init__(self, experiment: Experiment, runs: Sequence[FinishedRun]) -> None:
         self.experiment = experiment
         self.ledger = Ledger.of(experiment.root, experiment.study.name)
-        self.code = digest(sorted({each.run.code for each in runs}))[:12]
-        data = {each.data for each in runs}
+        self.code = digest(sorted({finished.run.code for finished in runs}))[:12]
+        data = {finished.data for finished in runs}
         self.present = all(
             (d.folder / sealed_file(s)).exists() for d in data for s in d.sealed_splits
         )
@@ -71,24 +79,27 @@ class Seal:
 
     @property
     def identity(self) -> str:
-        """The plan's, as the ledger first knew it."""
-        known = (each["plan"] for each in self.openings if self.experiment.is_plan_of(each))
+        """The plan's identity, as the ledger first recorded it."""
+        known = (
+            opening["plan"] for opening in self.openings if self.experiment.is_plan_of(opening)
+        )
         return next(known, self.experiment.identity)
 
     def earlier(self) -> list[Opening]:
-        """Those that opened any of these labels, oldest first, up to this plan's first."""
-        found = []
+        """List the openings of any of these labels, oldest first, up to this plan's first."""
+        earlier = []
         for opening in self.openings:
             if self.labels.were_opened_by(opening, self.ledger):
-                found.append(opening)
+                earlier.append(opening)
                 if self.experiment.is_plan_of(opening):
                     break
-        if found and self.experiment.is_plan_of(found[-1]) and found[-1]["format"] == 1:
-            # It keeps the standing that it had, when only equal tables counted as equal labels.
-            return [each for each in found if not self.labels.keys.isdisjoint(each["labels"])]
-        return found
+        if earlier and self.experiment.is_plan_of(earlier[-1]) and earlier[-1]["format"] == 1:
+            # In format 1 only equal tables were equal labels, and such a plan keeps its standing.
+            return [entry for entry in earlier if not self.labels.keys.isdisjoint(entry["labels"])]
+        return earlier
 
     def open(self) -> None:
+        """Record the opening, or raise `LabelsShut` if the labels must stay sealed."""
         experiment = self.experiment
         if not self.present:  # an archive of a report that left them shut
             if experiment.options.unseal:
@@ -96,16 +107,16 @@ class Seal:
                     "This archive holds no test labels, since they were shut when it was made, so "
                     "unseal=true cannot open them. Export it again from its store with unseal=true."
                 )
-            self.shut_for = self._unreported_owner() or "a plan"
+            self.shut_for = self._find_unreported_plan() or "a plan"
         elif not (experiment.confirms or experiment.options.unseal or experiment.options.archive):
-            self.shut_for = self._unreported_owner()
+            self.shut_for = self._find_unreported_plan()
         if self.shut_for:
             raise LabelsShut
         with self.ledger.locked():
             self.openings = self.ledger.openings()
-            self.opening = self.ledger.add(self._description(), self.labels.tables)
+            self.opening = self.ledger.add(self._describe_opening(), self.labels.tables)
 
-    def _description(self) -> Opening:
+    def _describe_opening(self) -> Opening:
         experiment = self.experiment
         return {
             "experiment": experiment.name,
@@ -121,14 +132,14 @@ class Seal:
         }
 
     def analysis(self) -> str:
-        """The hash of the code that turns labels into verdicts, with all that it has loaded."""
+        """Hash the code that turns labels into verdicts, with all that it has loaded."""
         study = self.experiment.study
         code = code_of((study.analyse.target, study.plan.target, study.recipe.target))
         loads = loaded_by(study.analyse.target, code).values()
         return digest([code.hash, sorted(seen.hash for seen in loads)])[:12]
 
     def remember(self, findings: Findings) -> None:
-        """Of the reports under one plan, only the first keeps its metrics."""
+        """Add the verdicts to this report's opening, and the metrics if it is the plan's first."""
         if self.opening is not None:
             self.opening["analysis"] = self.analysis()
             self.opening["verdicts"] = {k: v.outcome.value for k, v in findings.verdicts.items()}
@@ -136,8 +147,8 @@ class Seal:
                 self.opening["metrics"] = {k: float(v) for k, v in findings.metrics.items()}
             self.ledger.update(self.opening)
 
-    def _unreported_owner(self) -> str | None:
-        """A plan that could still be confirmed, and has some of these labels."""
+    def _find_unreported_plan(self) -> str | None:
+        """Name a plan that has some of these labels and could still be confirmed, if one exists."""
         by_seed = self.experiment.study.labels_follow_seed
         for plan in other_plans(self.experiment, self.labels.seeds if by_seed else None):
             if plan.exploratory or self._is_spent(Labels(plan.data_seeds, (), False), plan):
@@ -152,11 +163,12 @@ class Seal:
         return None
 
     def _is_spent(self, labels: Labels, plan: Experiment) -> bool:
+        """Whether the plan was already reported, or its labels were already opened."""
         opened = functools.partial(labels.were_opened_by, ledger=self.ledger)
         return any(plan.is_plan_of(opening) or opened(opening) for opening in self.openings)
 
     def _labels_of(self, plan: Experiment) -> Labels:
-        """Its data is generated for this, if that has not been done."""
+        """Return another plan's labels, generating its data if necessary."""
         cells = {cell.data_folder: cell for cell in plan.asked_cells}
         try:
             for cell in cells.values():

@@ -18,7 +18,7 @@ class AgainstChance:
 
 
 def against_chance(counts: Sequence[tuple[int, int]], level: float) -> list[AgainstChance]:
-    """Each count is of right answers, then of all."""
+    """Test each probe against 50%. Each entry of `counts` is (right answers, all answers)."""
     adjusted = holm([float(stats.binom.sf(right - 1, total, 0.5)) for right, total in counts])
     results = []
     for (right, total), p in zip(counts, adjusted, strict=True):

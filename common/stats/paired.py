@@ -20,7 +20,7 @@ class PairedT:
 
 
 def paired_t(differences: ArrayLike, level: float) -> PairedT | None:
-    """None where there is no spread to test against: one unit, or all differences equal."""
+    """Run a paired t test. Return None if there is one unit, or all differences are equal."""
     values = np.asarray(differences, dtype=np.float64)
     if np.ptp(values) < NO_SPREAD:
         return None
@@ -30,13 +30,13 @@ def paired_t(differences: ArrayLike, level: float) -> PairedT | None:
 
 
 def mean_interval(differences: ArrayLike, level: float) -> tuple[float, float]:
-    """The t interval. Where all units differ by the same amount, it is that one point."""
+    """Return the t interval of the mean, which is a single point if all differences are equal."""
     t, mean = paired_t(differences, level), float(np.mean(np.asarray(differences)))
     return (t.low, t.high) if t else (mean, mean)
 
 
 def equivalence_p(differences: ArrayLike, margin: float) -> float | None:
-    """Two one-sided t tests that the mean lies within ±`margin`. None where there is no spread."""
+    """Return the TOST p-value for a mean within ±`margin`, or None if there is no spread."""
     values = np.asarray(differences, dtype=np.float64)
     if np.ptp(values) < NO_SPREAD:
         return None
@@ -44,4 +44,5 @@ def equivalence_p(differences: ArrayLike, margin: float) -> float | None:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjust p-values for multiple tests by Holm's method."""
     return [float(p) for p in multipletests(p_values, method="holm")[1]] if p_values else []

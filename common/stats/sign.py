@@ -17,5 +17,5 @@ def sign_test(wins: int, losses: int) -> Fraction:
 
 def sign_power(units: int, win_rate: float, alpha: float) -> float:
     """The chance that the test rejects, if each unit wins at `win_rate` and none ties."""
-    most_that_fails = stats.binom.isf(alpha, units, 0.5)
-    return float(stats.binom.sf(most_that_fails, units, win_rate))
+    critical_wins = stats.binom.isf(alpha, units, 0.5)
+    return float(stats.binom.sf(critical_wins, units, win_rate))

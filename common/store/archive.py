@@ -23,6 +23,8 @@ _MEMBER = re.compile(rf"(runs|data|ledger|code)/{_RELATIVE}\.(json|parquet)")
 
 
 def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any]) -> None:
+    """Write `files` of the store at `root` into a zip file, with `record` and their hashes."""
+
     def write(partial: Path) -> None:
         hashes = {}
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -36,15 +38,15 @@ def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any
 
 
 def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
-    """Into a store of its own under `root`. Returns that store and the archive's record."""
+    """Check and extract an archive into a new store under `root`. Return it and the record."""
     store = root / "imported" / file_hash(path)[:12]
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it holds more than {MAX_BYTES >> 30} GB")
             record = parse_record(archive.read(RECORD), path, "Export it again.")
-            if odd := [name for name in record["files"] if not _MEMBER.fullmatch(name)]:
-                raise ValueError(f"it names the file {odd[0]!r}")
+            if unexpected := [name for name in record["files"] if not _MEMBER.fullmatch(name)]:
+                raise ValueError(f"it names the file {unexpected[0]!r}")
             for name, expected in record["files"].items():
                 if content_hash(content := archive.read(name)) != expected:
                     raise ValueError(f"{name} does not match its recorded hash")
@@ -62,7 +64,7 @@ def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
 
 
 def _check_paths(name: str, manifest: Mapping[str, Any]) -> None:
-    """A manifest's paths are followed, so none may lead out of the store."""
+    """Refuse a manifest with a path that leads out of the store, since its paths are followed."""
     folders = [manifest[key]["folder"] for key in ("data", "parent") if manifest.get(key)]
     for path in (*manifest["files"], *manifest.get("splits", ()), *folders):
         if not re.fullmatch(_RELATIVE, path):

@@ -24,7 +24,7 @@ from common.files import (
     write_record,
 )
 
-# Here, since each study imports this module before it reads a file.
+# These readers are wrapped here, since each study imports this module before it reads a file.
 note_reader(pandas.io.parquet, "_get_path_or_handle")
 note_reader(pyarrow.parquet, "read_table")
 note_reader(pyarrow.csv, "read_csv")
@@ -85,19 +85,19 @@ def ensure_dataset(
         return
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not (folder / "manifest.json").exists():
-            _write(folder, recipe, generate())
+            _write_dataset(folder, recipe, generate())
 
 
-def _write(folder: Path, recipe: Mapping[str, Any], generated: Generated) -> None:
+def _write_dataset(folder: Path, recipe: Mapping[str, Any], generated: Generated) -> None:
     files, splits = {}, {}
     for name, split in generated.splits.items():
         rows = split.rows.reset_index(drop=True).rename_axis("example").reset_index()
-        parts = {f"{name}.parquet": rows.drop(columns=list(split.sealed))}
+        tables = {f"{name}.parquet": rows.drop(columns=list(split.sealed))}
         if split.sealed:
-            parts[sealed_file(name)] = rows[["example", *split.sealed]]
-        for file, part in parts.items():
-            files[file] = write_bytes(folder / file, to_parquet(part))
-        splits[name] = {"rows": len(rows), "sealed": split.sealed, "fingerprint": _content(rows)}
+            tables[sealed_file(name)] = rows[["example", *split.sealed]]
+        for file, table in tables.items():
+            files[file] = write_bytes(folder / file, to_parquet(table))
+        splits[name] = {"rows": len(rows), "sealed": split.sealed, "fingerprint": _hash_rows(rows)}
     write_record(
         folder / "manifest.json",
         {
@@ -110,11 +110,11 @@ def _write(folder: Path, recipe: Mapping[str, Any], generated: Generated) -> Non
     )
 
 
-def _content(rows: pd.DataFrame) -> str:
-    """A hash of the values as text. Parquet's own bytes vary with the writer's version."""
-    text = io.BytesIO()
-    pyarrow.csv.write_csv(pa.Table.from_pandas(rows, preserve_index=False), text)
-    return content_hash(text.getvalue())
+def _hash_rows(rows: pd.DataFrame) -> str:
+    """Hash the values as CSV text, since Parquet's bytes vary with the writer's version."""
+    buffer = io.BytesIO()
+    pyarrow.csv.write_csv(pa.Table.from_pandas(rows, preserve_index=False), buffer)
+    return content_hash(buffer.getvalue())
 
 
 def to_parquet(rows: pd.DataFrame) -> bytes:

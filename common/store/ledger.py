@@ -38,7 +38,7 @@ class Ledger:
         return cls(root / "ledger" / study)
 
     def openings(self) -> list[Opening]:
-        """Oldest first."""
+        """Read all openings, oldest first."""
         paths = sorted(self.folder.glob("*.json"))
         return [read_record(path, REMEDY) | {"file": path.name} for path in paths]
 
@@ -51,7 +51,10 @@ class Ledger:
             yield
 
     def add(self, opening: Opening, tables: Mapping[str, pd.DataFrame]) -> Opening:
-        """Under the lock. `tables` holds the hashed labels, by the fingerprint of their split."""
+        """Record an opening. Call this while holding the lock.
+
+        `tables` holds the hashed labels, by the fingerprint of their split.
+        """
         hashes = {}
         for fingerprint, table in tables.items():
             content = to_parquet(table)
@@ -68,23 +71,28 @@ class Ledger:
         write_record(self.folder / opening["file"], record)
 
     def seeds(self, opening: Opening) -> set[int]:
-        """The values of `data.seed` that it opened."""
+        """Return the values of `data.seed` whose labels an opening opened."""
         if "seeds" in opening:
             return set(opening["seeds"])
-        return {data.manifest["recipe"].get("seed") for data, _ in self._splits(opening)}
+        return {data.manifest["recipe"].get("seed") for data, _ in self._find_splits(opening)}
 
     def tables(self, opening: Opening) -> Iterator[pd.DataFrame]:
+        """Yield the hashed labels that an opening opened."""
         if "tables" not in opening:
-            yield from (hashed_table(data, split) for data, split in self._splits(opening))
+            yield from (hashed_table(data, split) for data, split in self._find_splits(opening))
         for name, expected in opening.get("tables", {}).items():
             yield from_parquet(read_checked(self.folder / name, expected, REMEDY))
 
-    def _splits(self, opening: Opening) -> list[tuple[Dataset, str]]:
-        """An opening of format 1 has only fingerprints, so its data is looked for in the store."""
-        return [self._stored[label] for label in opening["labels"] if label in self._stored]
+    def _find_splits(self, opening: Opening) -> list[tuple[Dataset, str]]:
+        """Find the splits of a format 1 opening in the store, since it has only fingerprints."""
+        return [
+            self._sealed_splits[label]
+            for label in opening["labels"]
+            if label in self._sealed_splits
+        ]
 
     @functools.cached_property
-    def _stored(self) -> dict[str, tuple[Dataset, str]]:
+    def _sealed_splits(self) -> dict[str, tuple[Dataset, str]]:
         manifests = self.folder.parents[1].glob(f"data/{self.folder.name}/*/manifest.json")
         return {
             split["fingerprint"]: (Dataset(path.parent), name)

@@ -23,7 +23,7 @@ def _git(folder: Path, *arguments: str | Path) -> str | None:
 
 @functools.cache
 def commit(home: Path) -> str:
-    """Of the repository whose code lies in `home`, with `-dirty` if edited, or `unknown`."""
+    """Return the commit of the code in `home`, with `-dirty` if it was edited, or `unknown`."""
     if home == _OUR_HOME and not (home / ".git").exists():  # installed, perhaps from git
         origin = json.loads(metadata.distribution("withheld").read_text("direct_url.json") or "{}")
         return str(origin.get("vcs_info", {}).get("commit_id", UNKNOWN))[:12]
@@ -33,17 +33,18 @@ def commit(home: Path) -> str:
 
 
 def own_commit() -> str:
+    """Return the commit of withheld itself."""
     return commit(_OUR_HOME)
 
 
 def is_committed(files: Collection[Path]) -> bool:
-    """Whether git holds each of these files as it is now. Installed ones are as released."""
+    """Whether git holds each file as it is now. Our installed configs count as committed."""
     folders: dict[Path, list[Path]] = {}
     for file in map(Path.resolve, files):
         if not file.is_relative_to(_OUR_HOME / "conf") or (_OUR_HOME / ".git").exists():
             folders.setdefault(file.parent, []).append(file)
     status = ("status", "--porcelain", "--ignored", "--")
-    return all(_git(folder, *status, *own) == "" for folder, own in folders.items())
+    return all(_git(folder, *status, *paths) == "" for folder, paths in folders.items())
 
 
 @functools.cache

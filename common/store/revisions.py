@@ -1,9 +1,10 @@
-"""Telling apart the results of one hash of the code that rest on different files or parents.
+"""Telling apart results that have the same code hash but loaded different files or parents.
 
 What a stage loads is known only once it has run, and so cannot be in the hash that names its
 folder. Instead each hash has revisions, `<hash>`, `<hash>.1`, `<hash>.2` and so on, and each
-revision has one record of all that its stages have loaded. The present revision is the first whose
-record still holds. So `status` reads one record for a whole grid, and no run's manifest.
+revision has one record of all that its stages have loaded. The current revision is the first whose
+record still matches the files. So `status` reads one record for a whole grid, and no run's
+manifest.
 """
 
 import itertools
@@ -24,7 +25,7 @@ REMEDY = "Restore it from a backup, or delete it together with the runs of that 
 
 
 class Revisions:
-    """Paths under `home` are kept relative to it, so that a study can be moved or cloned."""
+    """One study's records. Paths under `home` are stored relative, so the study can be moved."""
 
     def __init__(self, root: Path, study: str, home: Path) -> None:
         self.folder, self.home = root / "code" / study, home
@@ -32,14 +33,17 @@ class Revisions:
         self._noted: dict[str, Mapping[Load, Seen]] = {}
 
     def record(self, revision: str) -> dict[str, Any]:
-        """Empty for one that nothing has used, and for the runs of format 1."""
+        """Read a revision's record, which is empty for an unused revision and for format 1."""
         if revision not in self._records:
             path = self.folder / f"{revision}.json"
             self._records[revision] = read_record(path, REMEDY) if path.exists() else {}
         return self._records[revision]
 
     def present(self, code: str, defaults: Mapping[str, Any], parent: str | None = None) -> str:
-        """`parent` is the token of the finished run that this one starts from."""
+        """Return the current revision of the hash `code`.
+
+        `parent` is the token of the finished run that this one starts from.
+        """
         for number in itertools.count():
             revision = f"{code}.{number}" if number else code
             record = self.record(revision)
@@ -49,15 +53,16 @@ class Revisions:
         return revision
 
     def has_defaults(self, revision: str, defaults: Mapping[str, Any]) -> bool:
-        """A run's name leaves out settings at their defaults, so those must not have changed."""
-        then = self.record(revision).get("defaults", {})
-        return all(defaults.get(field, value) == value for field, value in then.items())
+        """Whether the recipe's defaults are unchanged. A run's name does not cover them."""
+        recorded = self.record(revision).get("defaults", {})
+        return all(defaults.get(field, value) == value for field, value in recorded.items())
 
     def changed_loads(self, revision: str) -> list[str]:
+        """List the paths that the revision loaded and that have changed since."""
         loads = self.record(revision).get("loaded", ())
-        return [each["path"] for each in loads if not self._holds(each)]
+        return [entry["path"] for entry in loads if not self._is_unchanged(entry)]
 
-    def _holds(self, entry: Mapping[str, Any]) -> bool:
+    def _is_unchanged(self, entry: Mapping[str, Any]) -> bool:
         path = Path(entry["path"]) if entry["kind"] == "name" else self.home / entry["path"]
         with suppress(OSError):
             if entry["stamp"] and entry["stamp"] == stamp_of(path):
@@ -81,7 +86,7 @@ class Revisions:
         with FileLock(self.folder / ".lock"):
             self._records.pop(revision, None)
             record = self.record(revision)
-            known = {(each["kind"], each["path"]): each for each in record.get("loaded", ())}
+            known = {(entry["kind"], entry["path"]): entry for entry in record.get("loaded", ())}
             clashes = [k[1] for k in known.keys() & entries if known[k]["hash"] != entries[k].hash]
             if clashes or record.get("parent", parent) != parent:
                 raise WithheldError(

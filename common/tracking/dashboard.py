@@ -12,13 +12,13 @@ from common.tracking.session import import_wandb
 
 
 def workspace(study: Study, entity: str, project: str) -> Any:
-    """Built without the network."""
+    """Build the study's workspace, without using the network."""
     import_wandb()
     import wandb_workspaces.reports.v2 as panels
     import wandb_workspaces.workspaces as views
 
-    def section(name: str, shown: Sequence[Any]) -> Any:
-        return views.Section(name=name, panels=[*shown], is_open=True)
+    def section(name: str, section_panels: Sequence[Any]) -> Any:
+        return views.Section(name=name, panels=[*section_panels], is_open=True)
 
     curves = [panels.LinePlot(title=key, x="step", y=[key]) for key in study.curves]
     figures = [
@@ -37,7 +37,7 @@ def workspace(study: Study, entity: str, project: str) -> Any:
 
 
 def save_workspace(study: Study, options: Options) -> str:
-    """Returns the view's URL. It is kept under `root`, so that saving again updates that view."""
+    """Save the workspace and return its URL. The URL is noted, so that a second save updates it."""
     wandb, logger = import_wandb(), options.logger
     import wandb_workspaces.workspaces as views
 

@@ -11,7 +11,7 @@ from common.store.runs import Run
 
 
 class LocalRun:
-    """Each attempt writes its folder anew, so a resumed run has each step once."""
+    """One cell's log folder. A resumed run writes it anew, so that no step appears twice."""
 
     def __init__(self, kind: str, folder: Path, cell: Cell, token: str) -> None:
         self.kind, self.cell = kind, cell
@@ -24,26 +24,26 @@ class LocalRun:
         return not self.receipt.exists()
 
     def experiment(self) -> Any:
-        """TensorBoard's writer. A CSV file has no such thing to offer."""
-        return self._started().experiment if self.kind == "tensorboard" else None
+        """Return TensorBoard's writer, or None for the CSV logger."""
+        return self._ensure_logger().experiment if self.kind == "tensorboard" else None
 
-    def _started(self) -> Any:
+    def _ensure_logger(self) -> Any:
         if self.logger is None:
             from lightning.fabric.plugins.environments.lightning import LightningEnvironment
             from lightning.pytorch import loggers
 
             LightningEnvironment().set_global_rank(0)  # whatever Slurm's variables say
             shutil.rmtree(self.folder, ignore_errors=True)
-            place = (self.folder.parent, "", self.folder.name)
+            location = (self.folder.parent, "", self.folder.name)
             if self.kind == "csv":
-                self.logger = loggers.CSVLogger(*place)
+                self.logger = loggers.CSVLogger(*location)
             else:
-                self.logger = loggers.TensorBoardLogger(*place, default_hp_metric=False)
+                self.logger = loggers.TensorBoardLogger(*location, default_hp_metric=False)
             self.logger.log_hyperparams(self.cell.config)
         return self.logger
 
     def log(self, row: Mapping[str, float]) -> None:
-        logger = self._started()
+        logger = self._ensure_logger()
         logger.log_metrics({k: v for k, v in row.items() if k != "step"}, int(row["step"]))
         logger.save()
         if self.kind == "tensorboard":

@@ -1,4 +1,4 @@
-"""Each cell's curves in the logger. It gets the history and the selected step, no test score."""
+"""Sending each cell's history and selected step to the logger. No test score is sent."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,14 +15,14 @@ class Tracker(Session):
         return digest([self.logger.entity, self.logger.project, self.experiment, *parts])[:16]
 
     def open(self, cell: Cell, token: str) -> "WandbRun | LocalRun":
-        """`token` lasts through resumes and changes on retraining, and so does the W&B id."""
+        """Return the cell's log. Its id follows `token`, which only retraining changes."""
         if self.logger.name in ("csv", "tensorboard"):
             return LocalRun(self.logger.name, self.root / "logs" / self.experiment, cell, token)
         return WandbRun(self, cell, self.identifier(token))
 
 
 class WandbRun:
-    """It starts when it is first used, so a pack that is taken apart leaves no empty runs."""
+    """A cell's W&B run. It starts on first use, so a pack that is split leaves no empty runs."""
 
     def __init__(self, tracker: Tracker, cell: Cell, identifier: str) -> None:
         self.tracker, self.cell, self.identifier = tracker, cell, identifier

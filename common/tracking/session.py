@@ -22,7 +22,7 @@ def import_wandb() -> Any:
 
 
 class Session:
-    """After its first failure it warns once and stays silent; the local records are complete."""
+    """Warns once at W&B's first failure, and then stops sending. Local records stay complete."""
 
     def __init__(self, options: Options, experiment: str) -> None:
         self.logger, self.root, self.experiment = options.logger, Path(options.root), experiment
@@ -71,5 +71,5 @@ class Session:
         return run
 
     def receipt(self, identifier: str) -> Path:
-        """A file that exists once the W&B run of this id is complete."""
+        """Return the path of a file that exists once the W&B run of this id is complete."""
         return self.root / "wandb" / "sent" / identifier

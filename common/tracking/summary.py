@@ -1,4 +1,4 @@
-"""After analysis: the report as one W&B run, and any cell that the logger has not seen yet."""
+"""Sending the report as one W&B run, along with any cell that the logger has not seen yet."""
 
 import math
 
@@ -27,7 +27,7 @@ def publish(experiment: Experiment, report: Report) -> None:
 def _send_report(tracker: Tracker, experiment: Experiment, report: Report) -> None:
     summary = report.summary()
     results = summary["metrics"] | {f"verdict/{k}": v for k, v in summary["verdicts"].items()}
-    tokens = [each.run.manifest["token"] for each in report.runs]
+    tokens = [finished.run.manifest["token"] for finished in report.runs]
     identifier = tracker.identifier(report.identity, report.confirmatory, results, tokens)
     if tracker.receipt(identifier).exists():
         return

@@ -1,6 +1,6 @@
-"""Showing that a stacked step computes what each member's own step does.
+"""Checking that a stacked step computes what each member's own step does.
 
-A trial runs both at the present weights, in fp32, and leaves everything as it was.
+A check runs both steps at the current weights, in fp32, and leaves all state as it was.
 """
 
 import copy
@@ -26,23 +26,26 @@ from common.training.stack import Stack, first_names, named_tensors
 from common.training.step import NotPackable, Step, Unavailable
 from common.training.values import attributes_of, fingerprint
 
-# Relative. Rounding can flip a ReLU, which moves a gradient far more than it moves a loss.
+# Relative tolerances. Rounding can flip a ReLU, which moves a gradient far more than a loss.
 VALUE_TOLERANCE, GRADIENT_TOLERANCE, LOGGED_TOLERANCE = 1e-4, 1e-2, 0.1
-NEGLIGIBLE = 1e-3  # of the whole gradient; that of a key's bias, for one, is nothing but rounding
+# A gradient below this share of the whole may be mere rounding, as that of a key's bias is.
+NEGLIGIBLE = 1e-3
 _TENSORS_AND_LAYERS = ("_parameters", "_buffers", "_modules", "log")
 
 
 @dataclass(frozen=True)
 class PlainStep:
+    """The outcome of one member's step, run without stacking."""
+
     loss: Tensor
     logged: dict[str, Tensor]
-    gradients: dict[str, Tensor]  # of the parameters that it reached
-    buffers: dict[str, Tensor]  # and frozen parameters, as it left them
-    dropouts: list[tuple[str, torch.Size]]  # in the order of their calls
+    gradients: dict[str, Tensor]  # of the parameters that the step reached
+    buffers: dict[str, Tensor]  # buffers and frozen parameters, after the step
+    dropouts: list[tuple[str, torch.Size]]  # each call's layer name and input shape, in order
 
 
 def python_state(model: nn.Module) -> dict[str, Any]:
-    """All of a model but the numbers in its parameters and buffers, by the attribute's name."""
+    """Fingerprint each attribute of each layer, other than parameters and buffers, by name."""
     return {
         f"{prefix}.{name}".lstrip("."): fingerprint(value)
         for prefix, layer in model.named_modules()
@@ -52,43 +55,52 @@ def python_state(model: nn.Module) -> dict[str, Any]:
 
 
 def outline(model: nn.Module) -> dict[str, Any]:
-    """What a pack takes to stay as it is. It runs the first member's Python for all members."""
-    places = {name: (t.data_ptr(), t.requires_grad) for name, t in named_tensors(model)}
-    return python_state(model) | places
+    """Record what must not change in a pack, which runs the first member's Python for all.
+
+    That is each Python attribute, each tensor's address, and whether the tensor is trained.
+    """
+    addresses = {name: (t.data_ptr(), t.requires_grad) for name, t in named_tensors(model)}
+    return python_state(model) | addresses
 
 
 def check_unchanged(model: nn.Module, before: dict[str, Any], culprit: str) -> None:
-    if changed := _differing([before, outline(model)]):
+    """Raise `NotPackable` if the model has a hook, or differs from its outline `before`."""
+    if changed := _differing_keys([before, outline(model)]):
         raise NotPackable(f"{culprit} changes `self.{changed[0]}`")
     if hook := next(hooked(model), None):
         raise NotPackable(hook)
 
 
 def blinded_attributes(models: Sequence[nn.Module]) -> dict[str, Any]:
-    """The first model's attributes that differ in another, with what differs `Unavailable`."""
-    blinded = {}
-    for name in _differing([python_state(model) for model in models]):
+    """Return a stand-in for each attribute that differs between the models, by name.
+
+    A step that reads the differing part of a stand-in raises `NotPackable`.
+    """
+    stand_ins = {}
+    for name in _differing_keys([python_state(model) for model in models]):
         prefix, _, attribute = name.rpartition(".")
         values = [vars(model.get_submodule(prefix)).get(attribute) for model in models]
-        blinded[name] = _blinded(values, name)
-    return blinded
+        stand_ins[name] = _stand_in(values, name)
+    return stand_ins
 
 
-def _blinded(values: Sequence[Any], name: str) -> Any:
-    """Of a recipe or of `hparams`, what is the same for all stays readable."""
+def _stand_in(values: Sequence[Any], name: str) -> Any:
+    """Replace what differs by `Unavailable`. The equal fields of a dict or recipe stay readable."""
     first = values[0]
     if all(fingerprint(value) == fingerprint(first) for value in values[1:]):
         return first
     if not (isinstance(first, dict | Settings) and len({*map(type, values)}) == 1):
         return Unavailable(f"its step reads `self.{name}`, which differs from cell to cell")
-    blinded = copy.copy(first)
-    fields, *each = (v if isinstance(v, dict) else vars(v) for v in (blinded, *values))
+    stand_in = copy.copy(first)
+    fields, *fields_by_model = (v if isinstance(v, dict) else vars(v) for v in (stand_in, *values))
     for key in fields:
-        fields[key] = _blinded([own.get(key) for own in each], f"{name}.{key}")
-    return blinded
+        fields[key] = _stand_in(
+            [model_fields.get(key) for model_fields in fields_by_model], f"{name}.{key}"
+        )
+    return stand_in
 
 
-def _differing(states: Sequence[dict[str, Any]]) -> list[str]:
+def _differing_keys(states: Sequence[dict[str, Any]]) -> list[str]:
     names = dict.fromkeys(name for state in states for name in state)
     return [n for n in names if any(s.get(n, ...) != states[0].get(n, ...) for s in states[1:])]
 
@@ -96,64 +108,79 @@ def _differing(states: Sequence[dict[str, Any]]) -> list[str]:
 def plain_step(
     member: Member, step: Step, batch: Batch, unreadable: Mapping[str, Any]
 ) -> PlainStep:
-    """The member's own step. Reading one of its `unreadable` attributes is `NotPackable`."""
+    """Run one member's step unstacked. Reading an `unreadable` attribute raises `NotPackable`."""
     model, tensors = member.fit.model, dict(named_tensors(step))
     distinct = {name: tensors[name] for name in dict.fromkeys(first_names(step).values())}
-    free = {name: tensor for name, tensor in distinct.items() if tensor.requires_grad}
+    trained = {name: tensor for name, tensor in distinct.items() if tensor.requires_grad}
     buffers = {name: t for name, t in distinct.items() if not t.requires_grad}
     before = outline(model)
     set_random_state(member.random, member.device)
-    with _trial("its step fails outside a Trainer"), _kept(buffers.values()):
-        with _dropouts(step) as dropouts, _hidden(model, unreadable), _Unstackable():
+    with (
+        _errors_as_not_packable("its step fails outside a Trainer"),
+        _preserve_tensors(buffers.values()),
+    ):
+        with (
+            _record_dropouts(step) as dropouts,
+            _use_stand_ins(model, unreadable),
+            _RefuseUnstackable(),
+        ):
             loss, logged = step(batch)
-        gradients = torch.autograd.grad(loss, [*free.values()], allow_unused=True)
-        left = {name: buffer.clone() for name, buffer in buffers.items()}
+        gradients = torch.autograd.grad(loss, [*trained.values()], allow_unused=True)
+        buffers_after = {name: buffer.clone() for name, buffer in buffers.items()}
     check_unchanged(model, before, "its step")
     after = random_state(member.device)
     if any(fingerprint(after[k]) != fingerprint(member.random[k]) for k in ("numpy", "python")):
         raise NotPackable("its step draws random numbers from NumPy or Python")
-    reached = {name: g for name, g in zip(free, gradients, strict=True) if g is not None}
-    return PlainStep(loss.detach(), logged, reached, left, dropouts)
+    reached = {name: g for name, g in zip(trained, gradients, strict=True) if g is not None}
+    return PlainStep(loss.detach(), logged, reached, buffers_after, dropouts)
 
 
 class Agreement:
-    """Compares a stack with its members. A difference is `NotPackable`."""
+    """Compares a stack's step with its members' steps, and raises `NotPackable` if they differ."""
 
     def __init__(
         self, stack: Stack, members: Sequence[Member], unreadable: Mapping[str, Any]
     ) -> None:
         self.stack, self.members, self.unreadable = stack, members, unreadable
-        # A trained model's loss and gradient are mostly rounding, so early ones set the scale.
+        # Late losses and gradients are mostly rounding, so the largest so far sets the scale.
         self.scales: list[dict[str, float]] = [{} for _ in members]
 
     def check(self, batch: Batch, masks: Batch) -> None:
         stack = self.stack
-        with _trial("its step cannot be stacked"), _kept(stack.fixed.values()):
+        with (
+            _errors_as_not_packable("its step cannot be stacked"),
+            _preserve_tensors(stack.fixed.values()),
+        ):
             losses, logged = stack.losses(stack.weights, {**stack.fixed, **masks}, batch)
             (gradients,) = torch.autograd.grad(losses.sum(), stack.weights)
             fixed = {name: stacked.clone() for name, stacked in stack.fixed.items()}
         for index, member in enumerate(self.members):
             if member.failed or not losses[index].isfinite():
                 continue
-            own_batch = {key: rows[index].clone() for key, rows in batch.items()}
+            member_batch = {key: rows[index].clone() for key, rows in batch.items()}
             unreadable = {} if index else self.unreadable
-            plain = plain_step(member, stack.steps[index], own_batch, unreadable)
-            if odd := plain.gradients.keys() ^ stack.shapes.keys():
-                raise NotPackable(f"only some of its steps reach `{_short(min(odd))}`")
+            plain = plain_step(member, stack.steps[index], member_batch, unreadable)
+            if mismatched := plain.gradients.keys() ^ stack.shapes.keys():
+                raise NotPackable(f"only some of its steps reach `{_short_name(min(mismatched))}`")
             if plain.logged.keys() != logged.keys():
                 raise NotPackable("only some of its steps log the same names")
-            scales, whole = self.scales[index], gradients[index].norm().item()
+            scales, total_norm = self.scales[index], gradients[index].norm().item()
             pairs = {"loss": (losses[index].detach(), plain.loss)}
-            pairs |= {f"`{_short(n)}`": (fixed[n][index], b) for n, b in plain.buffers.items()}
-            for name, (stacked, own) in pairs.items():
-                _compare(name, stacked, own, scales, VALUE_TOLERANCE)
-            for name, own in plain.logged.items():  # loosely, since an accuracy moves in steps
-                _compare(f"'{name}'", logged[name][index], own, scales, LOGGED_TOLERANCE, 1e-3)
+            pairs |= {f"`{_short_name(n)}`": (fixed[n][index], b) for n, b in plain.buffers.items()}
+            for name, (stacked, expected) in pairs.items():
+                _compare(name, stacked, expected, scales, VALUE_TOLERANCE)
+            for name, expected in plain.logged.items():  # loosely: an accuracy moves in steps
+                _compare(f"'{name}'", logged[name][index], expected, scales, LOGGED_TOLERANCE, 1e-3)
             for name, stacked in zip(
                 stack.shapes, gradients[index].split(stack.sizes), strict=True
             ):
-                own, name = plain.gradients[name].flatten(), f"gradient of `{_short(name)}`"
-                _compare(name, stacked, own, scales, GRADIENT_TOLERANCE, NEGLIGIBLE * whole)
+                expected, name = (
+                    plain.gradients[name].flatten(),
+                    f"gradient of `{_short_name(name)}`",
+                )
+                _compare(
+                    name, stacked, expected, scales, GRADIENT_TOLERANCE, NEGLIGIBLE * total_norm
+                )
 
 
 def _compare(
@@ -162,17 +189,17 @@ def _compare(
     plain: Tensor,
     scales: dict[str, float],
     tolerance: float,
-    least: float = 0,
+    min_scale: float = 0,
 ) -> None:
     stacked, plain = stacked.float().nan_to_num(0, 0, 0), plain.float().nan_to_num(0, 0, 0)
     size, difference = torch.stack([plain.norm(), (stacked - plain).norm()]).tolist()
-    scales[name] = max(scales.get(name, 0), size, least)
+    scales[name] = max(scales.get(name, 0), size, min_scale)
     if difference > tolerance * scales[name]:
         raise NotPackable(f"its {name} differs when stacked")
 
 
-class _Unstackable(TorchFunctionMode):
-    """Refuses what `vmap` gets wrong without a word, and only for some batches."""
+class _RefuseUnstackable(TorchFunctionMode):
+    """Refuses the embedding options that `vmap` silently gets wrong, for some batches only."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -183,13 +210,16 @@ class _Unstackable(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _short(name: str) -> str:
+def _short_name(name: str) -> str:
     return name.removeprefix("model.")
 
 
 @contextmanager
-def _trial(fault: str) -> Iterator[None]:
-    """A real fault in the module shows again, with its traceback, once the cell trains alone."""
+def _errors_as_not_packable(reason: str) -> Iterator[None]:
+    """Turn any failure into `NotPackable`.
+
+    A real fault in the module shows again, with its traceback, once the cell trains alone.
+    """
     try:
         with torch.enable_grad(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="There is a performance drop")
@@ -202,11 +232,11 @@ def _trial(fault: str) -> Iterator[None]:
                 "its step draws random numbers, as nn.Dropout does "
                 "(common.training.dropout.Dropout can be packed)"
             ) from None
-        raise NotPackable(f"{fault} ({textwrap.shorten(describe(error), 200)})") from None
+        raise NotPackable(f"{reason} ({textwrap.shorten(describe(error), 200)})") from None
 
 
 @contextmanager
-def _kept(tensors: Collection[Tensor]) -> Iterator[None]:
+def _preserve_tensors(tensors: Collection[Tensor]) -> Iterator[None]:
     values = [tensor.clone() for tensor in tensors]
     try:
         yield
@@ -216,7 +246,7 @@ def _kept(tensors: Collection[Tensor]) -> Iterator[None]:
 
 
 @contextmanager
-def _dropouts(step: Step) -> Iterator[list[tuple[str, torch.Size]]]:
+def _record_dropouts(step: Step) -> Iterator[list[tuple[str, torch.Size]]]:
     calls: list[tuple[str, torch.Size]] = []
     with ExitStack() as hooks:
         for name, layer in step.named_modules():
@@ -232,16 +262,16 @@ def _dropouts(step: Step) -> Iterator[list[tuple[str, torch.Size]]]:
 
 
 @contextmanager
-def _hidden(model: nn.Module, blinded: Mapping[str, Any]) -> Iterator[None]:
-    hidden = []
-    for name, stand_in in blinded.items():
+def _use_stand_ins(model: nn.Module, stand_ins: Mapping[str, Any]) -> Iterator[None]:
+    originals = []
+    for name, stand_in in stand_ins.items():
         prefix, _, attribute = name.rpartition(".")
         values = vars(model.get_submodule(prefix))
         if attribute in values:
-            hidden.append((values, attribute, values[attribute]))
+            originals.append((values, attribute, values[attribute]))
             values[attribute] = stand_in
     try:
         yield
     finally:
-        for values, attribute, value in hidden:
+        for values, attribute, value in originals:
             values[attribute] = value

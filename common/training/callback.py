@@ -1,4 +1,4 @@
-"""A Lightning callback that needs nothing but the model, so that a pack can serve it too."""
+"""A Lightning callback that needs only the model, so that it also works in a pack."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,15 +18,15 @@ class MemberCallback(Callback):
     """
 
     conclusion: Mapping[str, Any] = {}
-    _position: int | None = None  # among a cell's callbacks, which the cell itself calls
+    _position: int | None = None  # its index among a cell's callbacks; None outside a cell
     _validated_at: int | None = None
 
     def validate(self, step: int, model: Any) -> dict[str, float]:
-        """Scores for the history. Called at each validation, and always at the last step."""
+        """Return scores for the history. Called at each validation and at the last step."""
         return {}
 
     def conclude(self, model: Any) -> dict[str, Any]:
-        """Evidence for the manifest. May leave other weights in `model`, which are then stored."""
+        """Return evidence for the manifest. Any weights that it loads into `model` are stored."""
         return {}
 
     @property
@@ -34,7 +34,7 @@ class MemberCallback(Callback):
         return self._generate_state_key(position=self._position)
 
     def leave_to_cell(self, position: int) -> None:
-        """A cell calls `validate` and `conclude` itself, the same way alone and in a pack."""
+        """Turn the hooks below off, since a cell calls `validate` and `conclude` itself."""
         self._position = position
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
@@ -78,7 +78,7 @@ def offer_to_monitors(trainer: Trainer, scores: Mapping[str, float]) -> None:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Eval mode without gradients. Each layer then returns to its own mode, as under Lightning."""
+    """Use eval mode without gradients, then restore each layer's mode, as Lightning does."""
     modes = [(layer, layer.training) for layer in model.modules()]
     model.eval()
     try:

@@ -1,4 +1,4 @@
-"""Dropout that a pack can serve, since its masks can be drawn outside `vmap`."""
+"""Dropout that works in a pack, since its masks can be drawn outside `vmap`."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""What can be seen of a fit, without running it, that keeps it out of a pack or apart in one."""
+"""Deciding, without running a fit, whether it can join a pack and with which other fits."""
 
 from collections.abc import Hashable, Iterator
 
@@ -10,14 +10,14 @@ from common.training.hooks import callback_hooks, module_hooks
 from common.training.member import Member
 from common.training.stack import first_names, named_tensors
 
-# These treat each number by itself, so one update of a pack's matrix is each member's own update.
+# These update each weight independently, so updating a pack's matrix updates each member exactly.
 ELEMENTWISE = {f"torch.optim.{name}" for name in ("AdamW", "Adam", "SGD", "RMSprop", "Adagrad")}
 UNTRAINED = "it has nothing to train"
 _LAYER_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 def obstacle(member: Member) -> str | None:
-    """Why the member cannot be in any pack."""
+    """Return the first reason why the member cannot be in any pack, or None if it can."""
     return next(_obstacles(member), None)
 
 
@@ -52,6 +52,7 @@ def _obstacles(member: Member) -> Iterator[str]:
 
 
 def hooked(model: nn.Module) -> Iterator[str]:
+    """Describe each torch hook on the model's layers and parameters."""
     for name, layer in model.named_modules():
         if any(getattr(layer, hooks) for hooks in _LAYER_HOOKS):
             yield f"it has a torch hook on `{name or 'self'}`"
@@ -61,7 +62,7 @@ def hooked(model: nn.Module) -> Iterator[str]:
 
 
 def structure(member: Member) -> Hashable:
-    """Equal for members whose tensors can be stacked."""
+    """Return a key that is equal for members whose tensors can be stacked."""
     fit = member.fit
     return (
         # Each parametrized layer has a class of its own, so classes are compared by name.

@@ -1,4 +1,4 @@
-"""Which of Lightning's hooks a module or a callback has made its own."""
+"""Finding which of Lightning's hooks a module or a callback overrides."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -36,7 +36,7 @@ _CALLBACK_HOOKS = tuple(
 
 
 def fallback(hook: F) -> F:
-    """Marks a hook that serves under a user's own `Trainer`, and gives way to a cell's settings."""
+    """Mark a hook as a default for a user's own `Trainer`. A cell treats it as not overridden."""
     hook.is_fallback = True  # type: ignore[attr-defined]
     return hook
 
@@ -48,7 +48,7 @@ def overrides(instance: object, name: str, base: type = LightningModule) -> bool
 
 
 def module_hooks(model: LightningModule) -> list[str]:
-    """Those that a fit calls, apart from the training and validation steps."""
+    """List the overridden hooks that a fit calls, other than the training and validation steps."""
     return [name for name in _MODULE_HOOKS if overrides(model, name)]
 
 

@@ -1,4 +1,4 @@
-"""What a module logs under a `Trainer`: collecting it for the history, and for a checkpoint."""
+"""Collecting what a module logs under a `Trainer`, for the history and for checkpoints."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import Logger
 
 from common.training.member import Row
 
-AXES = ("step", "epoch")  # a row has its own
+AXES = ("step", "epoch")  # the loop writes these into each row itself
 
 
 class HistoryLogger(Logger):
@@ -40,14 +40,14 @@ class HistoryLogger(Logger):
 
     @property
     def experiment(self) -> Any:
-        """TensorBoard's writer or W&B's run, where one is in use. Otherwise it ignores all."""
+        """TensorBoard's writer or W&B's run, if one is in use, or else a stub that does nothing."""
         return self._experiment() or _DummyExperiment()
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.latest |= metrics
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
-        """The manifest holds the whole recipe."""
+        """Do nothing, since the manifest holds the whole recipe."""
 
     def row(self, trainer: Trainer) -> Row:
         latest = self.latest | trainer.logged_metrics
@@ -55,16 +55,16 @@ class HistoryLogger(Logger):
 
 
 def logged_state(trainer: Trainer) -> dict[str, Any]:
-    """The epoch's running totals and the latest values, which Lightning does not save."""
+    """Return the epoch's running totals and the latest values, which Lightning does not save."""
     totals = []
     for result in trainer.fit_loop.epoch_loop._results.values():
         meta = {f.name: getattr(result.meta, f.name) for f in dataclasses.fields(result.meta)}
         del meta["_sync"], meta["dataloader_idx"]
-        kept = ("_forward_cache", "_update_count", "has_reset", *result._defaults)
+        state_names = ("_forward_cache", "_update_count", "has_reset", *result._defaults)
         totals.append(
             {
                 "arguments": meta | {"reduce_fx": meta["reduce_fx"].__name__},
-                "state": {name: getattr(result, name) for name in kept},
+                "state": {name: getattr(result, name) for name in state_names},
             }
         )
     connector = trainer._logger_connector

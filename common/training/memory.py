@@ -7,7 +7,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def keep_freed_memory(of_any_size: bool = False) -> None:
-    """By default up to 512 MB, in blocks of up to 32 MB. What was kept so far is given back."""
+    """Keep up to 512 MB in blocks of up to 32 MB, or without limit if `of_any_size`.
+
+    Memory that was kept before this call is first returned to the system.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.malloc_trim(0)

@@ -15,32 +15,33 @@ from common.settings import TrainerSettings
 
 
 def learning_rate(step: int, settings: TrainerSettings) -> float:
-    """The rate of update number `step`, counted from 1."""
+    """Return the rate of update `step`, counted from 1: linear warm-up, then any cosine decay."""
     step = min(step, settings.max_steps)
     if step <= settings.warmup_steps:
         return settings.lr * step / settings.warmup_steps
     if settings.final_lr is None:
         return settings.lr
-    done = (step - settings.warmup_steps) / (settings.max_steps - settings.warmup_steps)
+    progress = (step - settings.warmup_steps) / (settings.max_steps - settings.warmup_steps)
     return (
-        settings.final_lr + (settings.lr - settings.final_lr) * (1 + math.cos(math.pi * done)) / 2
+        settings.final_lr
+        + (settings.lr - settings.final_lr) * (1 + math.cos(math.pi * progress)) / 2
     )
 
 
 def build_optimizer(parameters: Iterable[Tensor], settings: TrainerSettings) -> Optimizer:
-    """AdamW is fused, unless its settings say otherwise."""
+    """Build the optimiser that `settings` name. AdamW is fused, unless they say otherwise."""
     parameters, target = [*parameters], settings.optimizer.target
-    kind = pkgutil.resolve_name(target)
-    accepted = inspect.signature(kind).parameters
+    optimizer_class = pkgutil.resolve_name(target)
+    accepted = inspect.signature(optimizer_class).parameters
     arguments: dict[str, Any] = {"lr": settings.lr}
     if "betas" in accepted:
         arguments["betas"] = settings.betas
     if "weight_decay" in accepted or settings.weight_decay:
         arguments["weight_decay"] = settings.weight_decay
-    if kind is torch.optim.AdamW and not settings.optimizer.arguments.get("foreach"):
+    if optimizer_class is torch.optim.AdamW and not settings.optimizer.arguments.get("foreach"):
         arguments["fused"] = all(parameter.is_floating_point() for parameter in parameters)
     try:
-        optimizer = kind(parameters, **arguments | settings.optimizer.arguments)
+        optimizer = optimizer_class(parameters, **arguments | settings.optimizer.arguments)
     except (TypeError, ValueError) as error:
         remedy = " Set trainer.weight_decay=0." if "weight_decay" in str(error) else ""
         raise UsageError(f"Cannot build {target}: {describe(error)}.{remedy}") from None
@@ -57,7 +58,7 @@ def check_optimizer(settings: TrainerSettings) -> None:
 
 
 def configured(parameters: Iterable[Tensor], settings: TrainerSettings) -> Any:
-    """What `configure_optimizers` returns for these settings."""
+    """Build what `configure_optimizers` returns: the optimiser, with its schedule if it has one."""
     optimizer = build_optimizer(parameters, settings)
     if not settings.warmup_steps and settings.final_lr is None:
         return optimizer

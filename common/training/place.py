@@ -1,7 +1,7 @@
-"""A run's place in its training loaders, which Lightning does not restore.
+"""Saving and restoring a run's position in its training loaders, which Lightning does not do.
 
-Going back to it starts the epoch again from the random state that it had, and discards the batches
-that were already used. So any loader resumes, whatever shuffles it.
+To return to a position, the epoch starts again from the random state that it began with, and the
+batches that were already used are discarded. So any loader resumes, whatever shuffles it.
 """
 
 import math
@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from lightning import Trainer
 
-from common.training.attributes import Attributes, copied
+from common.training.attributes import Attributes, copy_saved
 from common.training.batches import SampledLoader
 from common.training.randomness import random_state, set_random_state
 
-BRIEF_BATCHES, BRIEF_SECONDS = 4, 0.1
+BRIEF_BATCHES, BRIEF_SECONDS = 4, 0.1  # an epoch within both limits is "brief"
 
 
 class LoaderPlace:
@@ -24,28 +24,33 @@ class LoaderPlace:
         self._trainer, self._fetcher, self._device = trainer, fetcher, device
         self._loaders = fetcher.combined_loader.flattened
         self._sampled = isinstance(self._loaders[0], SampledLoader)
-        self._training, self._every = Attributes(of_loaders=True), Attributes(of_loaders=True)
+        self._train_attributes, self._all_attributes = (
+            Attributes(of_loaders=True),
+            Attributes(of_loaders=True),
+        )
         if not self._sampled:
-            for attributes in (self._training, self._every):
+            for attributes in (self._train_attributes, self._all_attributes):
                 attributes.watch({"train_dataloader": self._loaders})
         # Lightning reads one batch ahead in a loader that has no length.
         self._ahead = SimpleNamespace()
-        validating = trainer.fit_loop.epoch_loop.val_loop._combined_loader
-        self._validating = validating.flattened if validating is not None else []
-        self._every.watch({"val_dataloader": self._validating, "ahead": self._ahead})
+        val_loader = trainer.fit_loop.epoch_loop.val_loop._combined_loader
+        self._val_loaders = val_loader.flattened if val_loader is not None else []
+        self._all_attributes.watch({"val_dataloader": self._val_loaders, "ahead": self._ahead})
         # Workers that outlive an epoch carry their random state on, so every epoch is replayed.
-        self._persistent = any(getattr(each, "persistent_workers", False) for each in self._loaders)
+        self._persistent = any(
+            getattr(loader, "persistent_workers", False) for loader in self._loaders
+        )
         self._epochs: list[dict[str, Any]] = []
         self._started = -math.inf
         self._brief = False
 
     @property
     def can_be_saved(self) -> bool:
-        """Noting each start of a very brief epoch would cost too much, so it saves at its end."""
+        """False inside a brief epoch, whose starting state would cost too much to record."""
         return not self._brief or self._fetcher.done
 
     def start_epoch(self) -> None:
-        """Call it before the epoch's iterator is made."""
+        """Record the state that the epoch starts from. Call this before its iterator is made."""
         if self._sampled:
             return
         if self._epochs:
@@ -61,14 +66,14 @@ class LoaderPlace:
             {
                 "first": self._trainer.current_epoch == 0,
                 "random": random_state(self._device),
-                "attributes": copied(self._training.save()),
+                "attributes": copy_saved(self._train_attributes.save()),
             }
         )
 
     def state_dict(self) -> dict[str, Any]:
         self._ahead.batches = getattr(self._fetcher, "batches", [])
-        state = {"fetched": self._fetcher.fetched, "attributes": self._every.save()}
-        state["validating"] = [getattr(v, "_iterator", None) is not None for v in self._validating]
+        state = {"fetched": self._fetcher.fetched, "attributes": self._all_attributes.save()}
+        state["validating"] = [getattr(v, "_iterator", None) is not None for v in self._val_loaders]
         if self._sampled:
             return state | {"drawn": self._loaders[0].drawn}
         if self._epochs:
@@ -83,17 +88,17 @@ class LoaderPlace:
             self._epochs = state["epochs"]
         for epoch in self._epochs:
             set_random_state(epoch["random"], self._device)
-            self._training.restore(copied(epoch["attributes"]))
-            if not epoch["first"]:  # whose iterator Lightning made before any hook ran
+            self._train_attributes.restore(copy_saved(epoch["attributes"]))
+            if not epoch["first"]:  # Lightning has already made the first epoch's iterator
                 iter(fetcher)
             while fetcher.fetched < epoch["batches"]:
                 self._discard_batch()
         self._ahead.batches = getattr(fetcher, "batches", [])
         # Persistent workers draw a seed only when they start, so they must not start again later.
-        for loader, started in zip(self._validating, state["validating"], strict=True):
+        for loader, started in zip(self._val_loaders, state["validating"], strict=True):
             if started:
                 iter(loader)
-        self._every.restore(state["attributes"])
+        self._all_attributes.restore(state["attributes"])
 
     def _discard_batch(self) -> None:
         batch = next(self._fetcher)

@@ -24,7 +24,7 @@ def prepare_process(threads: int, device: torch.device, matmul_precision: str = 
 
 
 def is_usable(device: torch.device) -> bool:
-    """Some CUDA errors, such as an illegal access, fail every later call in the process."""
+    """Whether the device still works. After an illegal access, every later CUDA call fails."""
     try:
         if device.type == "cuda":
             torch.cuda.synchronize(device)

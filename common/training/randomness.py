@@ -10,14 +10,14 @@ RandomState = dict[str, Any]
 
 
 def seed_everything(seed: int) -> None:
-    """As Lightning's function of this name does, but for 63 bits and leaving no variable set."""
+    """Like Lightning's function, but takes a 63-bit seed and sets no environment variable."""
     torch.manual_seed(seed)
     np.random.seed(seed % 2**32)
     random.seed(seed)
 
 
 def random_state(device: torch.device) -> RandomState:
-    """torch's states are under their device type."""
+    """Return each global generator's state. Those of torch are keyed by device type."""
     state = {
         "cpu": torch.get_rng_state(),
         "numpy": np.random.get_state(),

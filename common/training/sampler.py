@@ -19,23 +19,23 @@ class BalancedSampler:
     """
 
     def __init__(self, seed: int, strata: Sequence[NDArray[np.int64]], quotas: ArrayLike) -> None:
-        turns = np.asarray(quotas)  # [turn, stratum]
+        schedule = np.asarray(quotas)  # [turn, stratum]; the turns repeat
         self.seed = seed
-        self.rows_per_stratum = turns.max(axis=0)
+        self.rows_per_stratum = schedule.max(axis=0)
         sizes = np.array([len(examples) for examples in strata])
         stratum = np.repeat(np.arange(len(strata)), self.rows_per_stratum)
         rank = np.concatenate([np.arange(count) for count in self.rows_per_stratum])
         self._examples = np.concatenate(strata)
         self._first = (np.cumsum(sizes) - sizes)[stratum]
         self._size = sizes[stratum]
-        self._filled = rank < turns[:, stratum]  # [turn, row]
+        self._filled = rank < schedule[:, stratum]  # [turn, row]
 
     @classmethod
     def uniform(cls, seed: int, examples: int, batch_size: int) -> "BalancedSampler":
         return cls(seed, [np.arange(examples)], [[batch_size]])
 
     def block(self, number: int) -> NDArray[np.int64]:
-        """Example indices for the batches of steps `number * BLOCK` onwards: [BLOCK, row]."""
+        """Draw the example indices for the `BLOCK` steps from `number * BLOCK` on: [BLOCK, row]."""
         shape = (BLOCK, len(self._size))
         drawn = stream(self.seed, "batches", number).integers(self._size, size=shape)
         turn = (number * BLOCK + np.arange(BLOCK)) % len(self._filled)

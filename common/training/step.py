@@ -51,7 +51,7 @@ _TRAINER = Unavailable("it uses self.trainer, self.global_step, self.current_epo
 
 @contextmanager
 def without_trainer(model: LightningModule) -> Iterator[None]:
-    """Where it has none, a model must not take that for step 0 of some Trainer."""
+    """Make any use of `model.trainer` raise, so that a model cannot mistake its step for 0."""
     model.trainer = _TRAINER  # type: ignore[assignment]
     try:
         yield
@@ -65,13 +65,13 @@ class Step(nn.Module):
     def __init__(self, model: LightningModule) -> None:
         super().__init__()
         self.model = model
-        numbered = is_param_in_hook_signature(model.training_step, "batch_idx", min_args=2)
-        self.batch_idx = (_BATCH_IDX,) if numbered else ()
+        takes_batch_idx = is_param_in_hook_signature(model.training_step, "batch_idx", min_args=2)
+        self.batch_idx = (_BATCH_IDX,) if takes_batch_idx else ()
         self.logged: dict[str, Tensor] = {}
-        self.by_epoch: dict[str, str] = {}  # the name in the history of each epoch's mean
+        self.by_epoch: dict[str, str] = {}  # for each epoch mean, its name in the history
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """The loss, and what `self.log` was given."""
+        """Return the loss, and the values that the step passed to `self.log`."""
         output: Any = self.model.training_step(batch, *self.batch_idx)
         loss = output.get("loss") if isinstance(output, Mapping) else output
         if not isinstance(loss, Tensor):
@@ -81,6 +81,7 @@ class Step(nn.Module):
 
     @contextmanager
     def in_place_of_trainer(self) -> Iterator[None]:
+        """Collect the model's calls of `self.log`, and refuse its other uses of a `Trainer`."""
         vars(self.model)["log"] = self._log
         try:
             with without_trainer(self.model):

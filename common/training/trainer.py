@@ -42,7 +42,7 @@ def build_trainer(
 
 
 class Termination:
-    """Notes SIGTERM, so that training can save at the end of its step and then stop."""
+    """Records SIGTERM, so that training can save at the end of its step and then stop."""
 
     def __init__(self) -> None:
         self.requested = False
@@ -55,7 +55,10 @@ class Termination:
 
     @contextmanager
     def awaited(self) -> Iterator[None]:
-        """Around `Trainer.fit`, which would exit with status 0 on SIGTERM and 1 on Ctrl-C."""
+        """Wrap `Trainer.fit`, so that SIGTERM and Ctrl-C both raise `Interrupted`.
+
+        Lightning alone would exit with status 0 on SIGTERM and 1 on Ctrl-C.
+        """
         handler = signal.getsignal(signal.SIGTERM)
         self.listen()
         try:

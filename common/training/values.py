@@ -29,7 +29,7 @@ HOLDERS = (
     *(nn.Module, Callback, LightningDataModule, types.SimpleNamespace),
     *(data.DataLoader, data.Dataset, data.Sampler, CombinedLoader),
 )
-# Their other objects are tables, tokenizers, files and the like.
+# Apart from `HOLDERS`, these libraries' objects (tables, tokenizers, files) hold no training state.
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {
     *("torch", "lightning", "numpy", "pandas", "pyarrow", "scipy", "sklearn", "matplotlib"),
     *("transformers", "tokenizers", "datasets", "omegaconf", "wandb", "rich"),
@@ -40,7 +40,7 @@ _NOT_STATE = {*vars(LightningModule()), "_iterator", "trainer"} - _MODULE_STATE
 
 
 def is_holder(value: Any) -> bool:
-    """Whether its attributes are looked into."""
+    """Whether `value` is an object whose attributes may hold training state."""
     kind: Any = type(value)
     return _holds_state(kind) and hasattr(value, "__dict__")
 
@@ -49,12 +49,14 @@ def is_holder(value: Any) -> bool:
 def _holds_state(kind: type) -> bool:
     if issubclass(kind, HOLDERS):
         return True
-    users = kind.__module__.partition(".")[0] not in _LIBRARIES
-    return users and not issubclass(kind, (*_NO_HOLDERS, torch.optim.lr_scheduler.LRScheduler))
+    is_user_class = kind.__module__.partition(".")[0] not in _LIBRARIES
+    return is_user_class and not issubclass(
+        kind, (*_NO_HOLDERS, torch.optim.lr_scheduler.LRScheduler)
+    )
 
 
 def attributes_of(holder: object) -> list[tuple[str, Any]]:
-    """Without those in which torch and Lightning keep their own records."""
+    """List an object's attributes, except for the bookkeeping of torch and Lightning."""
     return [(name, value) for name, value in vars(holder).items() if name not in _NOT_STATE]
 
 
@@ -80,7 +82,7 @@ def checksum(numbers: Tensor | np.ndarray) -> int:
 
 
 def fingerprint(value: Any, depth: int = 8) -> Any:
-    """Equal for two values of equal content. What cannot be looked into counts by its identity."""
+    """Return a value that is equal for equal content. Opaque objects count by their identity."""
     kind = type(value)
     if kind in SCALARS or isinstance(
         value, np.generic | enum.Enum | Settings | torch.device | range
@@ -90,13 +92,13 @@ def fingerprint(value: Any, depth: int = 8) -> Any:
         return value.dtype, value.shape, checksum(value)
     if kind in GENERATORS:
         return fingerprint(generator_state(value))
-    if not depth or isinstance(value, LightningModule):  # as the model is to its own methods
+    if not depth or isinstance(value, LightningModule):  # a bound method leads back to the model
         return kind.__qualname__
     if isinstance(value, list | tuple | deque | set | dict):
-        return [(key, fingerprint(part, depth - 1)) for key, part in items_of(value)]
+        return [(key, fingerprint(item, depth - 1)) for key, item in items_of(value)]
     if isinstance(value, types.FunctionType):
-        held = [cell.cell_contents for cell in value.__closure__ or ()]
-        return value.__code__, fingerprint([held, value.__defaults__], depth - 1)
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__code__, fingerprint([captured, value.__defaults__], depth - 1)
     if isinstance(value, types.MethodType):
         return value.__func__, fingerprint(value.__self__, depth - 1)
     if isinstance(value, functools.partial):
