@@ -38,7 +38,7 @@ def measure() -> Iterator[Result]:
         flops = step_flops(train(recipe, data))
 
         def beside(name: str, plain: Callable[[], float], precision: str = "32-true") -> Result:
-            """Compiled in bf16 and not in fp32, as `opm/paper_pair` and `opm/paper` are."""
+            """Time our step beside the plain one. As in the experiments, only bf16 is compiled."""
             settings = recipe.trainer.model_copy(update={"precision": precision})
             return side_by_side(
                 name,
@@ -68,7 +68,7 @@ def _plain_step(recipe: OpmRecipe, data: Dataset, tuned: bool) -> Callable[[], f
     model = PlainOpm(architecture(recipe.model), recipe.condition)
     model.load_state_dict(plain_names(fit.model.state_dict()))
     batches = torch.from_numpy(fit.sampler.block(0))
-    if tuned:  # nearly all the work, and the only part whose shapes do not follow the data
+    if tuned:  # the encoders do nearly all the work, and only their shapes are fixed
         model.fact_encoder.compile(dynamic=False)
         model.query_encoder.compile(dynamic=False)
     check_agreement(fit, model, rows, batches[0])
@@ -96,7 +96,7 @@ def _plain_step(recipe: OpmRecipe, data: Dataset, tuned: bool) -> Callable[[], f
 def check_agreement(
     fit: Fit, plain: PlainOpm, rows: dict[str, torch.Tensor], index: torch.Tensor
 ) -> None:
-    """Both models give the same logits and gradients on the sampler's batch `index`."""
+    """Check that both models give the same logits and gradients on the sampler's batch `index`."""
     drawn = index >= 0
     ours = {key: value[index.clamp(min=0)] for key, value in fit.rows.items()}
     theirs = {key: value[index[drawn]] for key, value in rows.items()}

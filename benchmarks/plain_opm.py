@@ -9,7 +9,7 @@ from benchmarks.plain_layers import plain_layers
 from common.models.primitive import Architecture
 from common.training.fit import Batch
 from opm.inputs import encode
-from opm.notation import tokenise
+from opm.task.notation import tokenise
 
 LENGTH = 12
 

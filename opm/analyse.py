@@ -1,123 +1,89 @@
-"""Accuracy by cell, the effects on withheld cells, and the plan's verdicts."""
+"""The fourth stage: score the runs, estimate the effects, and decide the plan's claims."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from common.results import (
-    Findings,
-    FinishedGrid,
-    FinishedRun,
-    Outcome,
-    Verdict,
-    too_few,
-    units_to_detect,
-)
+from common.results import FinishedGrid, FinishedRun
 from common.study import UsageError
-from opm.effects import Effect, decide_control, decide_h1, effect_metrics, effects_of
-from opm.mechanism import Interventions, MechanismFindings, judge_mechanism, summarise
-from opm.plan import Help, Plan
-from opm.recipe import OpmRecipe
-from opm.scores import (
+from opm.plan import Plan
+from opm.results.effects import effects_of
+from opm.results.findings import OpmFindings
+from opm.results.mechanism import Interventions, judge_mechanism, score_interventions
+from opm.results.metrics import (
+    accuracy_metrics,
+    calibration_and_spread_metrics,
+    cost_metrics,
+    effect_metrics,
+    leakage_metrics,
+    relation_metrics,
+    seed_metrics,
+)
+from opm.results.scores import (
     ORACLE,
     Runs,
-    calibration,
-    calibration_error,
-    cell_accuracies,
-    marked,
+    labelled_predictions,
+    recipe_of,
+    score_runs,
     withheld_by_seed,
 )
-from opm.task import TEST_SPLITS, Kind
-from opm.tuning import Tuning, tune_each_condition
-
-
-@dataclass(frozen=True)
-class OpmFindings(Findings):
-    plan: Plan
-    recipe: OpmRecipe  # of one run; its data is that of all
-    cells: pd.DataFrame  # a row for each condition, seed, split and cell
-    effects: Mapping[str, Effect]
-    helped: Effect | None  # between the two conditions that were given the same help
-    curves: pd.DataFrame  # a row for each condition, seed and validation
-    probes: Mapping[str, Any]
-    tunings: Mapping[str, Tuning]  # by condition
-    mechanism: MechanismFindings | None
+from opm.results.tuning import tune_each_condition
+from opm.results.verdicts import decide_aim, decide_control, decide_h1
+from opm.task.terms import TEST_SPLITS
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
-    tunings = tune_each_condition(grid.runs, plan)  # before any label opens
+    tunings = tune_each_condition(grid.runs, plan)  # before any test label is opened
     runs = _by_condition_and_seed([run for tuning in tunings.values() for run in tuning.runs])
-    data, recipe = grid.runs[0].data, grid.runs[0].recipe
-    assert isinstance(recipe, OpmRecipe)
+    data = grid.runs[0].data
     examples = {split: grid.labelled(data, split) for split in TEST_SPLITS}
-    by_run, correct, bins, rejected = [], {}, defaultdict(list), defaultdict(list)
-    interventions: dict[int, Interventions] = {}
-    for (condition, seed), run in runs.items():
-        rows = marked(run, examples)
-        by_run.append(cell_accuracies(rows, recipe).assign(condition=condition, seed=seed))
-        correct[condition, seed] = rows["right"][rows["split"] == "recombination"].to_numpy()
-        bins[condition].append(calibration(rows))
-        for split, own in rows[rows["kind"] == Kind.RELATION].groupby("split")["right"]:
-            rejected[f"relations_rejected/{split}/{condition}"].append(own.mean())
-        if condition == plan.treatment and "without_all" in rows:
-            interventions[seed] = summarise(rows, run.evidence["evidence_probes"])
-    cells = pd.concat(by_run, ignore_index=True)
-    by_seed = withheld_by_seed(cells).drop(columns=ORACLE, errors="ignore")
-    effects = effects_of(by_seed, correct, examples["recombination"], plan)
-    probes = data.manifest["evidence"]["probes"]
+    leakage_probes = data.manifest["evidence"]["probes"]
 
-    metrics = _accuracy_metrics(cells) | effect_metrics(effects) | _cost_metrics(runs)
-    metrics |= {f"probe/{name}": p["correct"] / p["examples"] for name, p in probes.items()}
-    metrics |= {key: float(np.mean(shares)) for key, shares in rejected.items()}
-    for condition in by_seed:
-        errors, own = calibration_error(bins[condition]), by_seed[condition].dropna()
-        metrics |= {f"calibration/{split}/{condition}": float(e) for split, e in errors.items()}
-        metrics |= {f"spread/{condition}/{k}": float(own.agg(k)) for k in ("min", "median", "max")}
-    metrics["seeds"] = int(cells["seed"].nunique())
-    if (rival := effects.get(plan.rival)) and (
-        n := units_to_detect(rival.by_seed, plan.margin, plan.level)
-    ):
-        metrics["seeds_to_detect"] = n
-
-    verdicts = {"h1": decide_h1(effects.get(plan.rival), metrics, plan)}
-    verdicts |= {
-        f"beats/{c}": decide_control(c, effects.get(c), metrics, plan) for c in plan.controls
+    scores = score_runs(runs, examples)
+    by_seed = withheld_by_seed(scores.accuracies).drop(columns=ORACLE, errors="ignore")
+    effects = effects_of(by_seed, scores.correct, examples["recombination"], plan)
+    metrics = {
+        **accuracy_metrics(scores.accuracies),
+        **effect_metrics(effects),
+        **cost_metrics(runs),
+        **leakage_metrics(leakage_probes),
+        **relation_metrics(scores),
+        **calibration_and_spread_metrics(scores, by_seed),
+        **seed_metrics(scores, effects.get(plan.rival), plan),
     }
+    verdicts = {"h1": decide_h1(effects.get(plan.rival), metrics, plan)}
+    for control in plan.controls:
+        verdicts[f"beats/{control}"] = decide_control(control, effects.get(control), metrics, plan)
+
     helped = None
     if plan.help:
-        between = plan.between(plan.help)
-        pair = by_seed.filter([between.treatment, between.rival])
-        helped = effects_of(pair, correct, examples["recombination"], between).get(between.rival)
+        treatment, rival = plan.help.treatment, plan.help.rival
+        between, both = plan.between(treatment, rival), by_seed.filter([treatment, rival])
+        helped = effects_of(both, scores.correct, examples["recombination"], between).get(rival)
         metrics |= effect_metrics({"helped": helped} if helped else {})
         verdicts["helped"] = decide_h1(helped, metrics, between)
-        verdicts["aim"] = _aim(by_seed, plan.help, plan)
+        verdicts["aim"] = decide_aim(by_seed, plan.help, plan)
+
     mechanism = None
     if plan.mechanism:
-        if len(interventions) < sum(name == plan.treatment for name, _ in runs):
-            interventions = {}  # every seed counts, or none does
-        mechanism = judge_mechanism(interventions, metrics, probes, plan, plan.mechanism)
+        interventions = _interventions_by_seed(runs, examples, plan.treatment)
+        mechanism = judge_mechanism(interventions, metrics, leakage_probes, plan, plan.mechanism)
         metrics |= mechanism.metrics
         verdicts |= mechanism.verdicts
-    curves = pd.concat(
-        run.history().assign(condition=name, seed=seed, selected=run.run.manifest["selected_step"])
-        for (name, seed), run in runs.items()
-    )
+
     return OpmFindings(
-        metrics, verdicts, plan, recipe, cells, effects, helped, curves, probes, tunings, mechanism
+        metrics,
+        verdicts,
+        plan=plan,
+        recipe=recipe_of(grid.runs[0]),
+        accuracies=scores.accuracies,
+        effects=effects,
+        helped=helped,
+        curves=_learning_curves(runs),
+        leakage_probes=leakage_probes,
+        tunings=tunings,
+        mechanism=mechanism,
     )
-
-
-def _aim(by_seed: pd.DataFrame, own: Help, plan: Plan) -> Verdict:
-    claim = f"{own.treatment} averages at least {own.aim} on withheld cells"
-    scores = by_seed.get(own.treatment, pd.Series()).dropna()
-    if len(scores) < plan.min_seeds:
-        return Verdict(claim, *too_few(len(scores), plan.min_seeds, "seeds"))
-    reason = f"{scores.mean():.4f}; {(scores >= own.aim).sum()} of {len(scores)} seeds reach it."
-    return Verdict(claim, Outcome.of(scores.mean() >= own.aim), reason)
 
 
 def _by_condition_and_seed(chosen: Sequence[FinishedRun]) -> Runs:
@@ -130,24 +96,22 @@ def _by_condition_and_seed(chosen: Sequence[FinishedRun]) -> Runs:
     return runs
 
 
-def _accuracy_metrics(cells: pd.DataFrame) -> dict[str, float]:
-    metrics = {}
-    for (split, condition), rows in cells.groupby(["split", "condition"], sort=False):
-        metrics[f"accuracy/{split}/{condition}"] = float(rows["accuracy"].mean())
-        if rows["withheld"].nunique() > 1:
-            for part, own in (("observed", ~rows["withheld"]), ("withheld", rows["withheld"])):
-                metrics[f"accuracy/{split}_{part}/{condition}"] = float(
-                    rows["accuracy"][own].mean()
-                )
-    return metrics
+def _interventions_by_seed(
+    runs: Runs, examples: Mapping[str, pd.DataFrame], treatment: str
+) -> dict[int, Interventions]:
+    """Score the treatment's interventions. If any of its seeds lacks them, no seed counts."""
+    interventions = {}
+    for (condition, seed), run in runs.items():
+        if condition == treatment:
+            rows = labelled_predictions(run, examples)
+            if "without_all" not in rows:
+                return {}
+            interventions[seed] = score_interventions(rows, run.evidence["evidence_probes"])
+    return interventions
 
 
-def _cost_metrics(runs: Runs) -> dict[str, float]:
-    """Means over seeds, where a run traced its costs."""
-    costs = {
-        key: run.evidence["costs"] | {"seconds": run.run.manifest["training_seconds"]}
-        for key, run in runs.items()
-        if "costs" in run.evidence
-    }
-    means = pd.DataFrame([*costs.values()], [name for name, _ in costs]).groupby(level=0).mean()
-    return {f"{k}/{name}": float(v) for name, own in means.iterrows() for k, v in own.items()}
+def _learning_curves(runs: Runs) -> pd.DataFrame:
+    return pd.concat(
+        run.history().assign(condition=name, seed=seed, selected=run.run.manifest["selected_step"])
+        for (name, seed), run in runs.items()
+    )

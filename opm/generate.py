@@ -1,14 +1,14 @@
-"""The six splits, each from worlds of its own."""
+"""The first stage: draw the six splits, each from worlds of its own, and check them for leaks."""
 
 import pandas as pd
 
 from common.study import Generated, Split, stream
-from opm.examples import draw_examples
-from opm.leakage import check_balance, check_contamination, run_probes
-from opm.notation import TEST_FORM
 from opm.recipe import Data
-from opm.task import CELLS, TEST_SPLITS
-from opm.worlds import LARGE, ORDINARY, draw_worlds
+from opm.task.examples import draw_examples
+from opm.task.leakage import check_balance, check_contamination, run_probes
+from opm.task.notation import TEST_FORM
+from opm.task.terms import CELLS, TEST_SPLITS
+from opm.task.worlds import LARGE, ORDINARY, draw_worlds
 
 SEALED = ("label", "kind")  # the kind of example gives the label away
 
@@ -26,14 +26,14 @@ def generate(data: Data) -> Generated:
 
 
 def draw_split(data: Data, name: str, per_label: int) -> pd.DataFrame:
-    cells = {"recombination": data.withheld, "renderer": [*CELLS], "structural": [*CELLS]}.get(
+    pairs = {"recombination": data.withheld, "renderer": [*CELLS], "structural": [*CELLS]}.get(
         name, data.observed
     )
     size = LARGE if name == "structural" else ORDINARY
     forms = [TEST_FORM] if name == "renderer" else [0, 1]
-    count = -(-2 * per_label * len(cells) // data.examples_per_world)
+    world_count = -(-2 * per_label * len(pairs) // data.examples_per_world)
     # Any change to a split redraws all of it, so that two test sets are either equal or unrelated.
     harder = ["relation_corruptions"] * data.relation_corruptions
-    rng = stream(data.seed, "opm", name, per_label, count, *cells, *harder)
-    worlds = draw_worlds(rng, count, size)
-    return draw_examples(rng, worlds, cells, per_label, size.facts, forms, bool(harder))
+    rng = stream(data.seed, "opm", name, per_label, world_count, *pairs, *harder)
+    worlds = draw_worlds(rng, world_count, size)
+    return draw_examples(rng, worlds, pairs, per_label, size.facts, forms, bool(harder))

@@ -11,21 +11,27 @@ from torch import Tensor
 
 from common.fit import Batch, Layout, Rows
 from common.study import Dataset
-from opm.examples import FACT_ID_COLUMNS, cell_numbers
-from opm.notation import FACT_TOKENS, QUERY_TOKENS, tokenise
-from opm.task import Operation
+from opm.task.examples import FACT_ID_COLUMNS, pair_numbers
+from opm.task.notation import FACT_TOKENS, QUERY_TOKENS, tokenise
+from opm.task.terms import Operation
 
 CHUNK = {"cpu": 512, "cuda": 16_384}  # rows in a forward pass
 
 
 def encode(examples: pd.DataFrame) -> dict[str, Tensor]:
-    """Only the selected facts are kept. A one-step example repeats its fact, and never reads it."""
+    """Turn a table of examples into tensors, keeping only the facts that the oracle selected.
+
+        query [row, position]   facts [row, step, position]   domain, operation, label [row]
+        query_ids [row, 2]      fact_ids [row, step, 2]
+
+    A one-step example repeats its fact as the second, which no model reads.
+    """
     positions = examples[["evidence_0", "evidence_1"]].to_numpy(np.int64)
     positions = np.where(positions < 0, positions[:, :1], positions)
     listed = [examples[f"fact_{i}"].astype("category") for i in range(positions.max() + 1)]
     selected = (np.arange(len(examples))[:, None] + positions * len(examples)).ravel()
     facts = pd.Series(pd.api.types.union_categoricals(listed)[selected])
-    domain, operation = np.divmod(cell_numbers(examples), len(Operation))
+    domain, operation = np.divmod(pair_numbers(examples), len(Operation))
     arrays = {
         "query": tokenise(examples["query"], QUERY_TOKENS),
         "facts": tokenise(facts, FACT_TOKENS).reshape(-1, 2, FACT_TOKENS),
@@ -40,7 +46,7 @@ def encode(examples: pd.DataFrame) -> dict[str, Tensor]:
 
 
 def load(data: Dataset, split: str) -> Batch:
-    """A split as tensors, shared by all the cells that a worker trains on this data."""
+    """A split as tensors. They are cached, so all of a worker's runs on this data share them."""
     return _load(data, data.fingerprint, split)
 
 
@@ -50,28 +56,29 @@ def _load(data: Dataset, _fingerprint: str, split: str) -> Batch:
 
 
 def cells_of(rows: Batch) -> Tensor:
+    """The domain–operation pair of each row, as an index into `CELLS`."""
     return rows["domain"] * len(Operation) + rows["operation"]
 
 
 def logits_of(model: Any, rows: Batch) -> Tensor:
-    """[row, 2] on the CPU, in the order of `rows`."""
-    return by_cell(lambda *own: {"logits": model(*own)}, rows, model.device)["logits"]
+    """The logits of false and true, [row, 2], on the CPU and in the order of `rows`."""
+    return run_in_chunks(lambda *inputs: {"logits": model(*inputs)}, rows, model.device)["logits"]
 
 
 @torch.no_grad()
-def by_cell(
+def run_in_chunks(
     run: Callable[[Batch, Layout], Batch], rows: Batch, device: torch.device
 ) -> dict[str, Tensor]:
-    """What `run` gives for each row, when it is called on chunks that are grouped by cell."""
-    cells = cells_of(rows)
-    order = cells.argsort(stable=True)
-    results = []
+    """Call `run` on chunks whose rows are grouped by pair. The outputs keep the rows' order."""
+    pairs = cells_of(rows)
+    order = pairs.argsort(stable=True)
+    outputs = []
     for index in order.split(CHUNK[device.type]):
-        present, sizes = cells[index].unique(return_counts=True)
+        present, sizes = pairs[index].unique(return_counts=True)
         layout = tuple(
-            Rows(cell // len(Operation), cell % len(Operation), size)
-            for cell, size in zip(present.tolist(), sizes.tolist(), strict=True)
+            Rows(pair // len(Operation), pair % len(Operation), size)
+            for pair, size in zip(present.tolist(), sizes.tolist(), strict=True)
         )
-        results.append(run({k: v[index].to(device) for k, v in rows.items()}, layout))
+        outputs.append(run({k: v[index].to(device) for k, v in rows.items()}, layout))
     back = order.argsort()
-    return {key: torch.cat([own[key] for own in results]).cpu()[back] for key in results[0]}
+    return {key: torch.cat([output[key] for output in outputs]).cpu()[back] for key in outputs[0]}

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from common.fit import Architecture, Atom, Layout, Rule, SymbolicOracle
-from opm.notation import RELATION_OF_WORD, STORED_RELATIONS, VOCABULARY
-from opm.task import Operation, Relation
+from opm.task.notation import RELATION_OF_WORD, STORED_RELATIONS, VOCABULARY
+from opm.task.terms import Operation, Relation
 
 BEFORE, SAME, LINK, DIRECT_IN, NESTED_IN, WITHIN = Relation
 RULES = [
@@ -29,6 +29,7 @@ _RELATION_OF_TOKEN = torch.tensor([RELATION_OF_WORD.get(token, -1) for token in 
 
 
 def read_relation(tokens: Tensor) -> Tensor:
+    """Read the relation [statement] from tokens [statement, position], in any form."""
     words = _RELATION_OF_TOKEN.to(tokens.device)[tokens]  # [statement, position]
     relation = words.amax(dim=1)
     in_test_form = (tokens[:, 1] == VOCABULARY["["]) & (words[:, 2] >= 0)

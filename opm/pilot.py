@@ -1,20 +1,9 @@
-"""The pilot: one setting for all conditions, chosen on validation. It opens no test label."""
+"""The analysis of `opm/pilot`: choose one setting for all conditions, opening no test label."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
-from common.results import Document, Findings, FinishedGrid, published
+from common.results import FinishedGrid
 from opm.plan import Plan
-from opm.tuning import Tuning, tune, tune_each_condition
-from opm.tuning_table import label, tuning_table
-
-ALL = "all conditions"
-
-
-@dataclass(frozen=True)
-class PilotFindings(Findings):
-    plan: Plan
-    tunings: Mapping[str, Tuning]
+from opm.results.findings import PilotFindings
+from opm.results.tuning import tune, tune_each_condition
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> PilotFindings:
@@ -26,13 +15,4 @@ def analyse(grid: FinishedGrid, plan: Plan) -> PilotFindings:
     metrics |= {
         f"chosen/{key}": value for key, value in zip(plan.tuned, pooled.chosen, strict=True)
     }
-    return PilotFindings(metrics, {}, plan, {ALL: pooled} | tune_each_condition(grid.runs, plan))
-
-
-def report(found: PilotFindings) -> Document:
-    chosen = label(found.tunings[ALL].chosen)
-    remarks = [
-        f"The pilot chooses {' and '.join(found.plan.tuned)} = {chosen}, by the row '{ALL}'. The "
-        f"published pilot, at its own size, chose {published('opm')['pilot']}."
-    ]
-    return Document("The pilot", [tuning_table(found.tunings, found.plan)], remarks=remarks)
+    return PilotFindings(metrics, {}, plan, pooled, tune_each_condition(grid.runs, plan))

@@ -16,9 +16,9 @@ from common.study import (
     TransformerSettings,
     Width,
 )
-from opm.task import CELLS, Domain, Operation
+from opm.task.terms import CELLS, Domain, Operation
 
-Examples = Annotated[Count, Field(le=200_000)]  # for each cell and label
+Examples = Annotated[Count, Field(le=200_000)]  # for each pair and label
 
 
 class SplitSizes(Settings):
@@ -35,17 +35,17 @@ class Data(DataSettings):
     examples: SplitSizes
     examples_per_world: Count
     probe_limit: Fraction
-    relation_corruptions: StrictBool = False  # a further kind of false example
+    relation_corruptions: StrictBool = False  # adds false examples that change only a relation
 
     @field_validator("withheld")
     @classmethod
-    def _leaves_something_to_learn_from(cls, cells: tuple[str, ...]) -> tuple[str, ...]:
-        withheld = {cell.upper() for cell in cells}
+    def _leaves_something_to_learn_from(cls, pairs: tuple[str, ...]) -> tuple[str, ...]:
+        withheld = {pair.upper() for pair in pairs}
         if not withheld or not withheld <= CELLS.keys():
             raise ValueError(f"it should list one or more of {', '.join(CELLS)}")
         seen = {term.name for name in CELLS.keys() - withheld for term in CELLS[name]}
         if unseen := [term.name for term in (*Domain, *Operation) if term.name not in seen]:
-            raise ValueError(f"it leaves no cell of {unseen[0]} to train on")
+            raise ValueError(f"it leaves no pair of {unseen[0]} to train on")
         return tuple(name for name in CELLS if name in withheld)
 
     @property
@@ -67,7 +67,7 @@ class OpmRecipe(Recipe):
     data: Data
     model: Model
     selection_tolerance: Fraction
-    coverage: Examples | None = None  # of the training examples, only so many are used
+    coverage: Examples | None = None  # training examples used for each pair and label; None is all
     interchange: Fraction = 0.0  # the share of training facts that are in another domain's notation
 
     @model_validator(mode="after")

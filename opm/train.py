@@ -1,4 +1,4 @@
-"""One cell's model, its balanced batches and its checkpoint selection."""
+"""The second stage: a run's model, its balanced batches and its checkpoint selection."""
 
 import math
 import pkgutil
@@ -18,18 +18,19 @@ from common.fit import (
 )
 from common.study import Dataset, stream, stream_seed
 from opm.inputs import cells_of, load, logits_of
-from opm.notation import NAMES, VOCABULARY
 from opm.recipe import Model, OpmRecipe
-from opm.task import CELLS, STEPS, Domain, Operation
-from opm.translation import interchanged
+from opm.task.notation import NAMES, VOCABULARY
+from opm.task.terms import CELLS, STEPS, Domain, Operation
+from opm.task.translation import interchanged
 
+# After this many batches, any number of domains have had equal turns at a remainder.
 TURNS = math.lcm(*range(1, len(Domain) + 1))
 
 
 def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     rows, validation = load(data, "train"), load(data, "validation")
     if recipe.coverage:
-        rows = _first(rows, recipe.coverage)
+        rows = _first_examples(rows, recipe.coverage)
     if recipe.interchange:
         rng = stream(recipe.seed, "interchange")
         rows = interchanged(rows, recipe.interchange, recipe.data.withheld, rng)
@@ -48,8 +49,8 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     return Fit(model, rows, sampler, [selection])
 
 
-def _first(rows: Batch, count: int) -> Batch:
-    """Of each cell and label, so that a lower coverage is part of each higher one."""
+def _first_examples(rows: Batch, count: int) -> Batch:
+    """Keep the first `count` rows of each pair and label, so a higher coverage only adds rows."""
     stratum = pd.Series(2 * cells_of(rows).numpy() + rows["label"].numpy())
     kept = np.flatnonzero(stratum.groupby(stratum).cumcount() < count)
     return {key: value[kept] for key, value in rows.items()}
@@ -62,19 +63,21 @@ def architecture(model: Model) -> Architecture:
 
 
 def balanced_batches(rows: Batch, batch_size: int, seed: int) -> tuple[BalancedSampler, Layout]:
-    """Equal operations and labels. Where a share does not divide, the domains take turns."""
+    """Give each operation and label an equal share of every batch.
+
+    A share is split among the operation's domains, which take turns at any remainder.
+    """
     share = batch_size // (2 * len(Operation))
-    domain, operation, label = (rows[key].numpy() for key in ("domain", "operation", "label"))
+    domains, operations, labels = (rows[key].numpy() for key in ("domain", "operation", "label"))
     strata, quotas, layout = [], [], []
-    for each in Operation:
-        domains = np.unique(domain[operation == each]).tolist()
-        even, extra = divmod(share, len(domains))
-        for place, own in enumerate(domains):
-            quota = even + ((np.arange(TURNS) + place) % len(domains) < extra)
-            for truth in (0, 1):
-                strata.append(
-                    np.flatnonzero((domain == own) & (operation == each) & (label == truth))
-                )
+    for operation in Operation:
+        trained_domains = np.unique(domains[operations == operation]).tolist()
+        even, extra = divmod(share, len(trained_domains))
+        for turn, domain in enumerate(trained_domains):
+            quota = even + ((np.arange(TURNS) + turn) % len(trained_domains) < extra)
+            in_pair = (domains == domain) & (operations == operation)
+            for label in (0, 1):
+                strata.append(np.flatnonzero(in_pair & (labels == label)))
                 quotas.append(quota)
-            layout.append(Rows(own, each.value, 2 * int(quota.max())))
+            layout.append(Rows(domain, operation.value, 2 * int(quota.max())))
     return BalancedSampler(seed, strata, np.transpose(quotas)), tuple(layout)

@@ -18,7 +18,7 @@ study:
 
 data:
   withheld: [SET/REVERSE, SCENE/LIFT, PROGRAM/CHAIN]
-  examples:  # for each cell and label
+  examples:  # for each pair and label
     train: 8000
     validation: 800
     interpolation: 800
@@ -38,7 +38,7 @@ launch:
   compile_from: {cpu: 15000, cuda: 25000}
 
 selection_tolerance: 0.001
-coverage: null    # training examples for each cell and label; null uses all
+coverage: null    # training examples for each pair and label; null uses all
 interchange: 0.0  # the share of training facts that are written in another domain's notation
 
 plan:

@@ -42,7 +42,7 @@ from common.experiment.library import experiment
         ("~trainer.lr", "'trainer.lr' cannot be deleted"),
         ("data.seed=1.5", "'data.seed'"),
         ("data.withheld=[SET/FLIP]", "'data.withheld'"),
-        ("data.withheld=[SET/LIFT,SCENE/LIFT,PROGRAM/LIFT]", "no cell of LIFT"),
+        ("data.withheld=[SET/LIFT,SCENE/LIFT,PROGRAM/LIFT]", "no pair of LIFT"),
         ("launch.pack_size=0", "'launch.pack_size'"),
         ("hydra.launcher.devices=[99]", "'hydra.launcher.devices' (99)"),
         ("seed=(", "Cannot read the override 'seed=('"),

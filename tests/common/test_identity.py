@@ -281,7 +281,7 @@ def edited_checkout(tmp_path):
         ([("common/launch/attempt.py", "(cell.recipe.seed)", "(0)")], ["weights"]),
         ([("common/training/randomness.py", "manual_seed(seed)", "manual_seed(1)")], ["weights"]),
         ([("common/training/optimizer.py", "math.pi", "3")], ["weights"]),
-        ([("opm/interventions.py", "amax", "amin")], ["predictions"]),
+        ([("opm/probes/interventions.py", "amax", "amin")], ["predictions"]),
         ([("opm/recipe.py", "Fraction = 0.0", "Fraction = 0.5")], ["name", "weights", "plan"]),
         (
             [

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from common.experiment.library import experiment
-from opm.effects import Effect, decide_h1
+from opm.results.effects import Effect
+from opm.results.verdicts import decide_h1
 from tests.lab import IN_PROCESS, TINY_OPM, Lab
 
 QUICK = ("experiment=opm/quick", *TINY_OPM, "data.seed=1")
@@ -80,7 +81,7 @@ def test_the_order_in_which_axes_are_typed_changes_no_number(quick):
 
 
 @pytest.mark.parametrize(
-    "part",
+    "subgrid",
     [
         "seed=1101",
         "condition=proc_clone",
@@ -88,8 +89,8 @@ def test_the_order_in_which_axes_are_typed_changes_no_number(quick):
         "condition=opm_shared,proc_untied",
     ],
 )
-def test_part_of_the_grid_is_reported_without_a_verdict(quick, part):
-    assert quick[0].json("report", part)["verdicts"]["h1"] == "not_evaluable"
+def test_part_of_the_grid_is_reported_without_a_verdict(quick, subgrid):
+    assert quick[0].json("report", subgrid)["verdicts"]["h1"] == "not_evaluable"
 
 
 def test_training_works_with_the_sealed_files_removed(lab):

@@ -6,17 +6,18 @@ import torch
 from common.experiment.library import experiment
 from common.models import mixture
 from common.seeds import stream
-from opm.costs import traced_costs
-from opm.effects import Effect, decide_control, decide_h1
 from opm.generate import draw_split
 from opm.inputs import cells_of, encode, load, logits_of
-from opm.leakage import check_balance
-from opm.notation import FACT_TOKENS, NOTATIONS, tokenise
 from opm.oracle import Oracle
-from opm.task import CELLS, Domain, Relation
+from opm.probes.costs import traced_costs
+from opm.results.effects import Effect
+from opm.results.tuning import choose
+from opm.results.verdicts import decide_control, decide_h1
+from opm.task.leakage import check_balance
+from opm.task.notation import FACT_TOKENS, NOTATIONS, tokenise
+from opm.task.terms import CELLS, Domain, Relation
+from opm.task.translation import translated, with_foreign_state
 from opm.train import train
-from opm.translation import translated, with_foreign_state
-from opm.tuning import choose
 from tests.devices import loss_on_meta
 from tests.opm.conftest import recipe_of
 
@@ -127,8 +128,8 @@ def test_with_relation_corruptions_the_ids_alone_no_longer_decide_the_label():
 
 def test_a_translation_is_the_same_fact_in_the_other_notation():
     def written(domain):
-        own = [(f, r, 1, 34 if r > 2 else 2) for f in (0, 1) for r in range(Relation.WITHIN)]
-        texts = pd.Series([NOTATIONS[domain].write(*fact) for fact in own])
+        facts = [(f, r, 1, 34 if r > 2 else 2) for f in (0, 1) for r in range(Relation.WITHIN)]
+        texts = pd.Series([NOTATIONS[domain].write(*fact) for fact in facts])
         return torch.from_numpy(tokenise(texts, FACT_TOKENS))
 
     for source in Domain:
@@ -137,9 +138,9 @@ def test_a_translation_is_the_same_fact_in_the_other_notation():
             assert torch.equal(ours, written(target))
 
 
-def test_interchange_and_swapping_keep_each_label_and_show_no_withheld_cell(data):
+def test_interchange_and_swapping_keep_each_label_and_show_no_withheld_pair(data):
     recipe, plain = recipe_of("condition=shared_interchange"), load(data, "train")
-    withheld = [[*CELLS].index(cell) for cell in recipe.data.withheld]
+    withheld = [[*CELLS].index(pair) for pair in recipe.data.withheld]
     mixed, foreign = (
         train(recipe, data).rows,
         with_foreign_state(plain, recipe.data.withheld, stream(0)),
@@ -148,14 +149,14 @@ def test_interchange_and_swapping_keep_each_label_and_show_no_withheld_cell(data
         assert torch.equal(logits_of(ORACLE, rows).argmax(1), plain["label"])
     assert (foreign["domain"] != plain["domain"]).all()
     assert not np.isin(cells_of(foreign), withheld).any()
-    own = plain["domain"].numpy()
+    source = plain["domain"].numpy()
     for domain in Domain:
-        there = translated(plain["facts"][:, 0], own, np.full(len(own), domain))
+        there = translated(plain["facts"][:, 0], source, np.full(len(source), domain))
         used = plain["operation"][(mixed["facts"][:, 0] == there).all(1)]
         assert not np.isin(4 * domain + used, withheld).any()
     assert 0.45 < (mixed["facts"] != plain["facts"]).any(2).float().mean() < 0.55
 
 
-def test_coverage_keeps_that_many_examples_of_each_cell_and_label(data):
+def test_coverage_keeps_that_many_examples_of_each_pair_and_label(data):
     rows = train(recipe_of("condition=opm_shared", "coverage=7"), data).rows
     assert (2 * cells_of(rows) + rows["label"]).unique(return_counts=True)[1].tolist() == [7] * 18

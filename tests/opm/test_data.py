@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 from common.errors import WithheldError
 from common.store.data import Dataset, ensure_dataset
-from opm import leakage
-from opm.algebra import draw_cases
-from opm.examples import FACT_ID_COLUMNS, cell_numbers
 from opm.generate import draw_split, generate
 from opm.inputs import encode, logits_of
-from opm.notation import NOTATIONS, QUERY_FORM
 from opm.oracle import Oracle
-from opm.task import CELLS, FALSE_KINDS, Domain, Kind, Operation, Relation
-from opm.worlds import LARGE, ORDINARY, ROOT, SLOT_RELATION, draw_worlds
+from opm.task import leakage
+from opm.task.cases import draw_cases
+from opm.task.examples import FACT_ID_COLUMNS, pair_numbers
+from opm.task.notation import NOTATIONS, QUERY_FORM
+from opm.task.terms import CELLS, FALSE_KINDS, Domain, Kind, Operation, Relation
+from opm.task.worlds import LARGE, ORDINARY, RELATION_OF_FACT, ROOT, draw_worlds
 from tests.opm.conftest import recipe_of
 
 seeds = st.integers(0, 2**32)
@@ -25,8 +25,8 @@ WITHHELD = ("SET/REVERSE", "SCENE/LIFT", "PROGRAM/CHAIN")
 
 
 def stored(worlds, world, relation):
-    own = worlds.stored[world] & (relation == SLOT_RELATION)
-    return [tuple(pair) for pair in worlds.facts[world][own].tolist()]
+    is_stored = worlds.stored[world] & (relation == RELATION_OF_FACT)
+    return [tuple(fact) for fact in worlds.facts[world][is_stored].tolist()]
 
 
 def plain_truth(worlds, world):
@@ -49,13 +49,13 @@ def test_a_world_holds_the_protocols_facts_and_its_truths_follow_from_them(seed,
         objects, containers = worlds.exists[world, :ROOT].sum(), worlds.exists[world, ROOT:].sum()
         assert size.objects[0] <= objects <= size.objects[1]
         assert size.containers[0] <= containers <= size.containers[1]
-        counts = [len({frozenset(pair) for pair in stored(worlds, world, r)}) for r in range(5)]
+        counts = [len({frozenset(fact) for fact in stored(worlds, world, r)}) for r in range(5)]
         assert counts == [min(objects, 8), 2, min(objects, 8), objects, containers - 1]
         assert worlds.exists[world][worlds.facts[world][worlds.stored[world]]].all()
         truth = plain_truth(worlds, world)
         assert not any(a == b for a, b in truth[Relation.BEFORE])
-        for relation, pairs in truth.items():
-            assert set(map(tuple, np.argwhere(worlds.true[relation][world]).tolist())) == pairs
+        for relation, true_facts in truth.items():
+            assert set(map(tuple, np.argwhere(worlds.true[relation][world]).tolist())) == true_facts
 
 
 @given(seeds)
@@ -73,7 +73,7 @@ def test_a_changed_query_is_false_in_its_world_and_any_other_is_true(seed):
                     assert ((a, b) in truths[world][relation]) == (
                         kind not in (Kind.ENDPOINT, Kind.ORDER)
                     )
-                assert (SLOT_RELATION[cases.read] == SLOT_RELATION[cases.support]).all()
+                assert (RELATION_OF_FACT[cases.read] == RELATION_OF_FACT[cases.support]).all()
 
 
 @given(
@@ -98,11 +98,11 @@ def test_the_ids_stand_for_the_names_in_the_text(splits):
     for row in pd.concat(splits.values()).sample(500, random_state=0).to_dict("records"):
         names = re.findall(r"[a-z]\d\d", row["query"])
         for position in (row["evidence_0"], row["evidence_1"])[: row["steps"]]:
-            own = re.findall(r"[a-z]\d\d", row[f"fact_{position}"])
-            names += own[::-1] if own[0][0] == "c" else own
+            fact_names = re.findall(r"[a-z]\d\d", row[f"fact_{position}"])
+            names += fact_names[::-1] if fact_names[0][0] == "c" else fact_names
         ids = [row[column] for column in ("query_a", "query_b", *FACT_ID_COLUMNS)][: len(names)]
         assert len(set(zip(names, ids, strict=True))) == len(set(names)) == len(set(ids))
-        assert [name[0] in "src" for name in names] == [each >= 32 for each in ids]
+        assert [name[0] in "src" for name in names] == [number >= 32 for number in ids]
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,14 @@ def test_the_notations_are_the_protocols(domain, texts):
     assert [*facts, write(QUERY_FORM, Relation.WITHIN, 1, 34)] == texts
 
 
-def test_each_split_holds_its_cells_forms_and_number_of_facts(splits):
+def test_each_split_holds_its_pairs_forms_and_number_of_facts(splits):
     observed = set(CELLS) - set(WITHHELD)
     for name, size in recipe_of().data.examples:
         rows = splits[name]
-        cells = pd.Series([[*CELLS][number] for number in cell_numbers(rows)])
+        pairs = pd.Series([[*CELLS][number] for number in pair_numbers(rows)])
         wanted = {"recombination": set(WITHHELD), "renderer": set(CELLS), "structural": set(CELLS)}
-        assert set(cells) == wanted.get(name, observed)
-        assert set(rows.groupby([cells, "label"]).size()) == {size}
+        assert set(pairs) == wanted.get(name, observed)
+        assert set(rows.groupby([pairs, "label"]).size()) == {size}
         assert rows["form"].value_counts(normalize=True).to_dict() == (
             {2: 1} if name == "renderer" else {0: 0.5, 1: 0.5}
         )
@@ -175,7 +175,7 @@ def test_nothing_in_an_open_test_file_gives_the_label_away(data):
 @pytest.mark.parametrize(
     ("source", "world", "fault"),
     [
-        ("recombination", "new", "holds the withheld cell"),
+        ("recombination", "new", "holds the withheld pair"),
         ("interpolation", None, "the world .* is in both 'train' and 'interpolation'"),
         ("interpolation", "new", "an example is in both 'train' and 'interpolation'"),
     ],

@@ -11,11 +11,11 @@ from common.experiment.library import experiment
 from common.models.sharing import SharedModules
 from common.store.runs import Run
 from common.store.workspace import Workspace
-from opm.mechanism import judge_mechanism, summarise
 from opm.oracle import Oracle
 from opm.predict import predict
-from opm.scores import marked
-from opm.task import TEST_SPLITS
+from opm.results.mechanism import judge_mechanism, score_interventions
+from opm.results.scores import labelled_predictions
+from opm.task.terms import TEST_SPLITS
 from opm.train import architecture
 from tests.opm.conftest import recipe_of
 
@@ -59,7 +59,7 @@ class LeakyEvidence(Wired):
     def evidence(self, batch, layout):
         first, second = super().evidence(batch, layout)
         truth = Oracle(None, (), 0)(batch, layout)[:, 1:].split([rows.size for rows in layout])
-        return [first, {index: own + 3 * truth[index] for index, own in second.items()}]
+        return [first, {index: vectors + 3 * truth[index] for index, vectors in second.items()}]
 
 
 @pytest.fixture(scope="module")
@@ -69,15 +69,17 @@ def judge(data, generated):
 
     def failed(kind, metrics=(), leakage=CHANCE, real_probes=False):
         model = kind(architecture(recipe.model), (), 0)
-        place = Workspace(Run(Path()), [], "cpu", 1)
+        workspace = Workspace(Run(Path()), [], "cpu", 1)
         with torch.no_grad():
-            table = predict(recipe, data, model.eval(), place)
+            table = predict(recipe, data, model.eval(), workspace)
         run = SimpleNamespace(by_split=lambda: dict(iter(table.groupby("split"))))
-        probes = place.evidence["evidence_probes"] if real_probes else {"first": CHANCE}
-        runs = {0: summarise(marked(run, examples), probes)}
-        found = judge_mechanism(runs, SOUND | dict(metrics), {"ids": leakage}, plan, plan.mechanism)
+        probes = workspace.evidence["evidence_probes"] if real_probes else {"first": CHANCE}
+        runs = {0: score_interventions(labelled_predictions(run, examples), probes)}
+        findings = judge_mechanism(
+            runs, SOUND | dict(metrics), {"ids": leakage}, plan, plan.mechanism
+        )
         outcomes = {
-            name.split("/")[-1]: verdict.outcome for name, verdict in found.verdicts.items()
+            name.split("/")[-1]: verdict.outcome for name, verdict in findings.verdicts.items()
         }
         assert len(outcomes) == 9
         assert "not_evaluable" not in outcomes.values()

@@ -20,7 +20,7 @@ from common.training.packed import train_pack
 from common.training.sampler import BLOCK
 from common.training.step import Step
 from opm.inputs import encode, logits_of
-from opm.task import CELLS
+from opm.task.terms import CELLS
 from opm.train import architecture, balanced_batches, train
 from tests.devices import NEEDS_GPU, loss_on_meta
 from tests.opm.conftest import recipe_of
@@ -78,18 +78,18 @@ def test_training_matches_a_plain_loop_with_torchs_adamw_and_clipping(data, tmp_
     recipe = recipe_of(
         "condition=proc_untied", "trainer.max_steps=8", "trainer.warmup_steps=2", "trainer.clip=0.1"
     )
-    fit, rows, own = train(recipe, data), plain_inputs(data.read("train")), recipe.trainer
+    fit, rows, settings = train(recipe, data), plain_inputs(data.read("train")), recipe.trainer
     plain = plain_copy(recipe, fit.model)
     start = plain(rows).detach()
     optimizer = torch.optim.AdamW(
-        plain.parameters(), betas=own.betas, weight_decay=own.weight_decay
+        plain.parameters(), betas=settings.betas, weight_decay=settings.weight_decay
     )
     for step, index in enumerate(fit.sampler.block(0)[:8], 1):
         batch = {key: value[index[index >= 0]] for key, value in rows.items()}
-        optimizer.param_groups[0]["lr"] = learning_rate(step, own)
+        optimizer.param_groups[0]["lr"] = learning_rate(step, settings)
         optimizer.zero_grad()
         nn.functional.cross_entropy(plain(batch), batch["label"]).backward()
-        assert nn.utils.clip_grad_norm_(plain.parameters(), own.clip) > own.clip
+        assert nn.utils.clip_grad_norm_(plain.parameters(), settings.clip) > settings.clip
         optimizer.step()
     (ours,) = trained([recipe], data, tmp_path)
     assert (plain(rows) - start).abs().max() > 0.1
@@ -233,8 +233,8 @@ def test_unselected_facts_cannot_change_a_logit(data):
 def test_a_batch_has_equal_operations_and_labels_and_near_equal_domains(data):
     rows = encode(data.read("train"))
     sampler, layout = balanced_batches(rows, 256, seed=0)
-    operation_of_slot = np.repeat([r.operation for r in layout], [r.size for r in layout])
-    domain_of_slot = np.repeat([r.domain for r in layout], [r.size for r in layout])
+    operation_of_row = np.repeat([r.operation for r in layout], [r.size for r in layout])
+    domain_of_row = np.repeat([r.domain for r in layout], [r.size for r in layout])
     totals = 0
     for batch in sampler.block(0)[:6]:
         domain, operation, label = (
@@ -242,8 +242,8 @@ def test_a_batch_has_equal_operations_and_labels_and_near_equal_domains(data):
         )
         assert np.bincount(2 * operation + label).tolist() == [32] * 8
         assert np.ptp(np.bincount(domain)) <= 2
-        assert (operation == operation_of_slot[batch >= 0]).all()
-        assert (domain == domain_of_slot[batch >= 0]).all()
+        assert (operation == operation_of_row[batch >= 0]).all()
+        assert (domain == domain_of_row[batch >= 0]).all()
         totals += np.bincount(domain)
     assert np.ptp(totals) == 0
 

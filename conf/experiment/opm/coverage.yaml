@@ -4,7 +4,7 @@ defaults:
   - /withheld: three
   - _self_
 
-description: Withheld accuracy as training examples fall, and as more cells are withheld.
+description: Withheld accuracy as training examples fall, and as more pairs are withheld.
 
 grid:
   - {condition: "opm_shared,domain_generalist", withheld: three, coverage: "125,500,2000,8000", seed: range(3)}
@@ -15,7 +15,7 @@ data:
 
 study:
   analyse: {_target_: opm.coverage.analyse}
-  report: {_target_: opm.coverage_report.report}
+  report: {_target_: opm.results.coverage_report.report}
   claims: []
   figures: [coverage]
 

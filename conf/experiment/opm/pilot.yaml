@@ -16,7 +16,7 @@ data:
 
 study:
   analyse: {_target_: opm.pilot.analyse}
-  report: {_target_: opm.pilot.report}
+  report: {_target_: opm.results.pilot_report.report}
   claims: []
   figures: []
 

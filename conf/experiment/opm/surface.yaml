@@ -5,7 +5,7 @@ defaults:
 
 description: A task that needs the notation, over 20 seeds, with and without interchange training.
 
-# The help was tried on data.seed=1, and frozen before this data was drawn.
+# Interchange training was tried on data.seed=1, and frozen before this data was drawn.
 grid:
   - condition: opm_shared,domain_generalist,bindings_only,shared_interchange,generalist_interchange
     seed: range(20)
@@ -15,7 +15,7 @@ data:
   relation_corruptions: true
 
 trainer:
-  max_steps: 2500  # at 2,000 the generalist had barely reached 0.98 on observed cells
+  max_steps: 2500  # at 2,000 the generalist had barely reached 0.98 on observed pairs
 
 study:
   claims: [h1, helped, aim]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from opm.task import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
+from opm.task.terms import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -18,15 +18,15 @@ Bools = NDArray[np.bool_]
 OBJECTS, CONTAINERS = 16, 8
 ROOT = OBJECTS
 EDGES = 8  # of BEFORE, and of LINK
-# The relation that each slot of a world's table of facts holds.
-SLOT_RELATION = np.repeat(np.arange(5), [EDGES, 2, EDGES, OBJECTS, CONTAINERS - 1])
+# Every world numbers its facts alike. This gives the relation of each fact, by its number.
+RELATION_OF_FACT = np.repeat(np.arange(5), [EDGES, 2, EDGES, OBJECTS, CONTAINERS - 1])
 
 
 @dataclass(frozen=True)
 class WorldSize:
     objects: tuple[int, int]  # the least and the most
     containers: tuple[int, int]
-    facts: int  # listed in an example
+    facts: int  # how many an example lists
 
 
 ORDINARY = WorldSize((6, 10), (3, 5), 8)
@@ -36,8 +36,8 @@ LARGE = WorldSize((12, 16), (6, 8), 12)
 @dataclass(frozen=True)
 class Worlds:
     exists: Bools  # [world, entity]
-    facts: Ints  # [world, slot, 2]
-    stored: Bools  # [world, slot]: smaller worlds leave slots unused
+    facts: Ints  # [world, fact, 2]: the two entities of each fact
+    stored: Bools  # [world, fact]: smaller worlds leave some fact numbers unused
     true: dict[Relation, Bools]  # [world, entity, entity]
     names: Ints  # [world, domain, entity]: objects 0-31, containers 32-47
 
@@ -52,10 +52,10 @@ class Worlds:
         return [hashlib.blake2b(row.tobytes(), digest_size=8).hexdigest() for row in content]
 
 
-def shuffled_first(rng: np.random.Generator, allowed: Bools, count: int) -> Ints:
-    """For each row, `count` columns without replacement: allowed ones for as long as they last."""
-    lots = rng.random(allowed.shape, dtype=np.float32) + 2 * ~allowed
-    return lots.argsort(axis=-1)[..., :count]
+def sample_columns(rng: np.random.Generator, allowed: Bools, count: int) -> Ints:
+    """Draw `count` distinct columns for each row, taking the allowed ones before any other."""
+    keys = rng.random(allowed.shape, dtype=np.float32) + 2 * ~allowed
+    return keys.argsort(axis=-1)[..., :count]
 
 
 def draw_worlds(rng: np.random.Generator, count: int, size: WorldSize) -> Worlds:
@@ -63,11 +63,11 @@ def draw_worlds(rng: np.random.Generator, count: int, size: WorldSize) -> Worlds
     containers = rng.integers(*size.containers, size=(count, 1), endpoint=True)
     is_object, is_container = np.arange(OBJECTS) < objects, np.arange(CONTAINERS) < containers
 
-    pairs = np.stack(np.triu_indices(size.objects[1], k=1), axis=1)
-    pair_exists = pairs[:, 1] < objects
-    before = pairs[shuffled_first(rng, pair_exists, EDGES)]  # an object's number is its rank
-    link = rng.permuted(pairs[shuffled_first(rng, pair_exists, EDGES)], axis=2)
-    same = shuffled_first(rng, is_object, 3)[:, [[0, 1], [1, 2]]]
+    edges = np.stack(np.triu_indices(size.objects[1], k=1), axis=1)
+    edge_exists = edges[:, 1] < objects
+    before = edges[sample_columns(rng, edge_exists, EDGES)]  # an object's number is its rank
+    link = rng.permuted(edges[sample_columns(rng, edge_exists, EDGES)], axis=2)
+    same = sample_columns(rng, is_object, 3)[:, [[0, 1], [1, 2]]]
     homes = ROOT + rng.integers(containers, size=(count, OBJECTS))
     direct = np.stack(np.broadcast_arrays(np.arange(OBJECTS), homes), axis=2)
     nested = np.tile([[ROOT + c, ROOT] for c in range(1, CONTAINERS)], (count, 1, 1))
@@ -82,13 +82,13 @@ def draw_worlds(rng: np.random.Generator, count: int, size: WorldSize) -> Worlds
 
 
 def _truths(facts: Ints, stored: Bools) -> dict[Relation, Bools]:
-    def edges(relation: Relation) -> Bools:
-        world, slot = np.nonzero(stored & (relation == SLOT_RELATION))
+    def adjacency(relation: Relation) -> Bools:
+        world, fact = np.nonzero(stored & (relation == RELATION_OF_FACT))
         matrix = np.zeros((len(facts), OBJECTS + CONTAINERS, OBJECTS + CONTAINERS), bool)
-        matrix[world, facts[world, slot, 0], facts[world, slot, 1]] = True
+        matrix[world, facts[world, fact, 0], facts[world, fact, 1]] = True
         return matrix
 
-    before, same, link, within = (edges(Relation(relation)) for relation in range(4))
+    before, same, link, within = (adjacency(Relation(relation)) for relation in range(4))
     for middle in range(OBJECTS):
         before |= before[:, :, middle, None] & before[:, None, middle]
     in_class = np.logical_or(same.any(axis=1), same.any(axis=2))
@@ -102,6 +102,6 @@ def _truths(facts: Ints, stored: Bools) -> dict[Relation, Bools]:
 
 
 def _names(rng: np.random.Generator, count: int) -> Ints:
-    objects = shuffled_first(rng, np.ones((count, len(Domain), OBJECT_IDS), bool), OBJECTS)
-    containers = shuffled_first(rng, np.ones((count, len(Domain), CONTAINER_IDS), bool), CONTAINERS)
+    objects = sample_columns(rng, np.ones((count, len(Domain), OBJECT_IDS), bool), OBJECTS)
+    containers = sample_columns(rng, np.ones((count, len(Domain), CONTAINER_IDS), bool), CONTAINERS)
     return np.concatenate([objects, OBJECT_IDS + containers], axis=2)

@@ -15,24 +15,26 @@ Setting = tuple[float, ...]  # a value for each of the plan's tuned axes
 class Tuning:
     scores: Mapping[Setting, float]
     chosen: Setting
-    runs: Sequence[FinishedRun]  # those of the chosen setting
+    runs: Sequence[FinishedRun]  # the runs that have the chosen setting
 
 
 def choose(scores: Mapping[Setting, float], tie: float) -> Setting:
     """The lowest setting whose score is within `tie` of the best."""
     return min(
-        own for own, score in scores.items() if round(max(scores.values()) - score, 9) <= tie
+        setting
+        for setting, score in scores.items()
+        if round(max(scores.values()) - score, 9) <= tie
     )
 
 
 def tune(runs: Sequence[FinishedRun], plan: Plan) -> Tuning:
-    """By the mean, over the runs of a setting, of their selected checkpoints' validation scores."""
+    """Choose a setting by the mean validation score of its runs' selected checkpoints."""
     by_setting = defaultdict(list)
     for run in runs:
         by_setting[tuple(run.axes[key] for key in plan.tuned)].append(run)
     scores = {
-        setting: statistics.fmean(run.evidence["validation"] for run in own)
-        for setting, own in sorted(by_setting.items())
+        setting: statistics.fmean(run.evidence["validation"] for run in group)
+        for setting, group in sorted(by_setting.items())
     }
     chosen = choose(scores, plan.tie)
     return Tuning(scores, chosen, by_setting[chosen])
@@ -42,4 +44,4 @@ def tune_each_condition(runs: Sequence[FinishedRun], plan: Plan) -> dict[str, Tu
     by_condition = defaultdict(list)
     for run in runs:
         by_condition[run.recipe.condition].append(run)
-    return {condition: tune(own, plan) for condition, own in by_condition.items()}
+    return {condition: tune(group, plan) for condition, group in by_condition.items()}

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from common.results import Table, number
 from opm.plan import Plan
-from opm.tuning import Setting, Tuning
+from opm.results.tuning import Setting, Tuning
 
 
-def label(setting: Setting) -> str:
+def setting_label(setting: Setting) -> str:
     return ", ".join(f"{value:g}" for value in setting)
 
 
@@ -16,11 +16,15 @@ def tuning_table(tunings: Mapping[str, Tuning], plan: Plan) -> Table:
     return Table(
         "tuning",
         f"Validation scores by {' and '.join(plan.tuned)}",
-        ["Condition", *map(label, settings), "Chosen"],
+        ["Condition", *map(setting_label, settings), "Chosen"],
         [
-            [name, *(number(own.scores.get(each)) for each in settings), label(own.chosen)]
-            for name, own in tunings.items()
+            [
+                name,
+                *(number(tuning.scores.get(setting)) for setting in settings),
+                setting_label(tuning.chosen),
+            ]
+            for name, tuning in tunings.items()
         ],
-        "Means over runs (the unit), on observed cells; no intervals. Each condition had the same "
+        "Means over runs (the unit), on observed pairs; no intervals. Each condition had the same "
         f"settings, seeds and steps. Within {plan.tie} of the best score, the lowest setting wins.",
     )

@@ -1,6 +1,6 @@
 """From cases to a split's table of examples, with nothing but the facts to give the label away.
 
-Each true example has a false twin in its cell with the same relation, form, query ids and evidence
+Each true example has a false twin in its pair with the same relation, form, query ids and evidence
 positions. The histograms of all of those are therefore exactly equal for both labels.
 """
 
@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from opm.algebra import Cases, draw_cases
-from opm.notation import QUERY_FORM, render
-from opm.task import (
+from opm.task.cases import Cases, draw_cases
+from opm.task.notation import QUERY_FORM, render
+from opm.task.terms import (
     BETWEEN_OBJECTS,
     CELLS,
     CONTAINER_IDS,
@@ -23,9 +23,9 @@ from opm.task import (
     Operation,
     Relation,
 )
-from opm.worlds import OBJECTS, SLOT_RELATION, Ints, Worlds, shuffled_first
+from opm.task.worlds import OBJECTS, RELATION_OF_FACT, Ints, Worlds, sample_columns
 
-NONE = -1  # the position and ids of a second fact, where an example reads only one
+NO_FACT = -1  # the position and ids of a second fact, where an example reads only one
 FACT_ID_COLUMNS = ["first_a", "first_b", "second_a", "second_b"]
 Columns = dict[str, Ints]
 
@@ -33,24 +33,27 @@ Columns = dict[str, Ints]
 def draw_examples(
     rng: np.random.Generator,
     worlds: Worlds,
-    cells: Sequence[str],
+    pairs: Sequence[str],
     per_label: int,
     facts: int,
     forms: Sequence[int],
     corrupt_relations: bool,
 ) -> pd.DataFrame:
+    """Draw `per_label` true and as many false examples of each pair, each listing `facts` facts."""
     groups = []
-    for cell in cells:
-        domain, operation = CELLS[cell]
+    for pair in pairs:
+        domain, operation = CELLS[pair]
         relations = FALSE_KINDS[operation]
         form = rng.permutation(np.resize(forms, per_label))
         for index, relation in enumerate(relations):
-            own = form[index :: len(relations)]
+            twin_forms = form[index :: len(relations)]
             extra = (Kind.RELATION,) * (corrupt_relations and relation in BETWEEN_OBJECTS)
-            if len(own):
+            if len(twin_forms):
                 kinds = (*relations[relation], *extra)
-                groups.append(_twins(rng, worlds, domain, operation, relation, kinds, own, facts))
-    order = rng.permutation(2 * per_label * len(cells))
+                groups.append(
+                    _twins(rng, worlds, domain, operation, relation, kinds, twin_forms, facts)
+                )
+    order = rng.permutation(2 * per_label * len(pairs))
     return _table(worlds, {k: np.concatenate([g[k] for g in groups])[order] for k in groups[0]})
 
 
@@ -64,27 +67,27 @@ def _twins(
     form: Ints,
     facts: int,
 ) -> Columns:
-    """As many true examples as `form` is long, then their false twins."""
+    """Draw a true example for each entry of `form`, followed by their false twins."""
     count = len(form)
     counts = {Kind.TRUE: count} | {k: len(form[i :: len(kinds)]) for i, k in enumerate(kinds)}
     drawn = [draw_cases(rng, worlds, operation, relation, k, n) for k, n in counts.items()]
     cases = Cases(*map(np.concatenate, zip(*drawn, strict=True)))
 
-    query_ids = shuffled_first(rng, np.ones((count, OBJECT_IDS), bool), 2)
+    query_ids = sample_columns(rng, np.ones((count, OBJECT_IDS), bool), 2)
     if relation is Relation.WITHIN:
         query_ids[:, 1] = OBJECT_IDS + rng.integers(CONTAINER_IDS, size=count)
     query_ids = np.tile(query_ids, (2, 1))
-    positions = np.tile(shuffled_first(rng, np.ones((count, facts), bool), facts), (2, 1))
+    positions = np.tile(sample_columns(rng, np.ones((count, facts), bool), facts), (2, 1))
     steps = STEPS[operation]
     evidence, fact_ids = positions[:, :2].copy(), _fact_ids(rng, worlds, cases, query_ids)
-    evidence[:, steps:], fact_ids[:, 2 * steps :] = NONE, NONE
+    evidence[:, steps:], fact_ids[:, 2 * steps :] = NO_FACT, NO_FACT
     listed = _listed(rng, worlds, cases, positions)
-    written = SLOT_RELATION[listed]
+    written = RELATION_OF_FACT[listed]
     if corrupted := counts.get(Kind.RELATION):  # that kind comes last
         rows = np.arange(2 * count - corrupted, 2 * count)
         others = [other for other in BETWEEN_OBJECTS if other is not relation]
-        place = evidence[rows, rng.integers(steps, size=corrupted)]
-        written[rows, place] = rng.choice(others, corrupted)
+        position = evidence[rows, rng.integers(steps, size=corrupted)]
+        written[rows, position] = rng.choice(others, corrupted)
     return {
         "world": cases.world,
         "domain": np.full(2 * count, domain),
@@ -102,7 +105,10 @@ def _twins(
 
 
 def _listed(rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: Ints) -> Ints:
-    """The slot of each listed fact: those read, those that the true case read, then any others."""
+    """Choose the facts that each example lists, as their numbers: [case, position].
+
+    The selected facts are always listed, as are those of the true case. Others fill the list.
+    """
     rows = np.arange(len(positions))[:, None]
     rank = rng.random(worlds.stored[cases.world].shape) + 2 * ~worlds.stored[cases.world]
     rank[rows, cases.support] = -1
@@ -114,13 +120,16 @@ def _listed(rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: I
 
 
 def _fact_ids(rng: np.random.Generator, worlds: Worlds, cases: Cases, query_ids: Ints) -> Ints:
-    """[case, 4]: the query's ids for the query's entities, and a fresh id for each other one."""
+    """Give ids to the selected facts' entities: [case, 4].
+
+    An entity of the query keeps its id, and any other gets an unused one.
+    """
     count = len(query_ids)
     arguments = worlds.facts[cases.world[:, None], cases.read].reshape(count, 4)
     free = np.ones((count, OBJECT_IDS + CONTAINER_IDS), bool)
     np.put_along_axis(free, query_ids, False, axis=1)
-    objects = shuffled_first(rng, free[:, :OBJECT_IDS], 4)
-    containers = OBJECT_IDS + shuffled_first(rng, free[:, OBJECT_IDS:], 4)
+    objects = sample_columns(rng, free[:, :OBJECT_IDS], 4)
+    containers = OBJECT_IDS + sample_columns(rng, free[:, OBJECT_IDS:], 4)
     offered = np.hstack([query_ids, np.where(arguments < OBJECTS, objects, containers)])
     mentions = np.hstack([cases.query, arguments])
     first_mention = (arguments[:, :, None] == mentions[:, None]).argmax(axis=2)
@@ -138,9 +147,9 @@ def _table(worlds: Worlds, columns: Columns) -> pd.DataFrame:
 
     facts = {
         f"fact_{position}": render(
-            domain, form, columns["written"][:, position], named(worlds.facts[world, slot])
+            domain, form, columns["written"][:, position], named(worlds.facts[world, fact])
         )
-        for position, slot in enumerate(columns["listed"].T)
+        for position, fact in enumerate(columns["listed"].T)
     }
     numbers = np.hstack([columns["evidence"], columns["query_ids"], columns["fact_ids"]])
     names = ["evidence_0", "evidence_1", "query_a", "query_b", *FACT_ID_COLUMNS]
@@ -161,7 +170,7 @@ def _table(worlds: Worlds, columns: Columns) -> pd.DataFrame:
     )
 
 
-def cell_numbers(examples: pd.DataFrame) -> Ints:
+def pair_numbers(examples: pd.DataFrame) -> Ints:
     """Each example's index into `CELLS`."""
     domain = examples["domain"].map(Domain.__members__).to_numpy(np.int64)
     operation = examples["operation"].map(Operation.__members__).to_numpy(np.int64)

@@ -17,47 +17,48 @@ from common.results import (
     too_few,
 )
 from opm.plan import Mechanism, Plan
-from opm.scores import ORACLE
-from opm.task import TEST_SPLITS, Operation
+from opm.results.scores import ORACLE
+from opm.task.terms import TEST_SPLITS, Operation
 
 OPERATIONS = [operation.name for operation in Operation]
-Counts = Mapping[str, Mapping[str, int]]  # `correct` and `examples`, by probe
+ProbeCounts = Mapping[str, Mapping[str, int]]  # `correct` and `examples`, by probe
 
 
 @dataclass(frozen=True)
 class Interventions:
-    """One run's."""
+    """One run's scores under the interventions, and the counts of its evidence probes."""
 
-    observed: pd.DataFrame  # accuracy on interpolation, by cell (rows) and change (columns)
+    observed: pd.DataFrame  # accuracy on interpolation, by pair (rows) and change (columns)
     without_all: pd.Series  # accuracy, by split
     sentinel_shift: float
-    probes: Counts
+    probes: ProbeCounts
 
 
 @dataclass(frozen=True)
 class Criterion:
+    """One criterion: its rule in words, the worst value measured, and whether the rule holds."""
+
     rule: str
-    value: float | None  # none where the runs that it needs are absent
+    value: float | None  # None if the runs that it needs are absent
     holds: bool
-    faults: str = ""  # where the value alone does not say why it fails
+    faults: str = ""  # why the criterion fails, if the value alone does not say
 
 
 @dataclass(frozen=True)
 class MechanismFindings(Findings):
     criteria: Mapping[str, Criterion]
     by_operation: pd.DataFrame  # accuracy on interpolation, pooled over seeds
-    probes: Mapping[tuple[int, str], tuple[AgainstChance, float]]  # with p after Holm over all runs
+    # By seed and probe: the test within its run, and its p after Holm's correction over all runs.
+    probes: Mapping[tuple[int, str], tuple[AgainstChance, float]]
 
 
-def summarise(rows: pd.DataFrame, probes: Counts) -> Interventions:
-    own = rows[rows["split"] == "interpolation"]
-    answers = own.filter(regex="^(prediction|swapped|without_|through_)")
+def score_interventions(rows: pd.DataFrame, probes: ProbeCounts) -> Interventions:
+    """Summarise one run's labelled predictions. A negative answer means that none was asked for."""
+    observed = rows[rows["split"] == "interpolation"]
+    answers = observed.filter(regex="^(prediction|swapped|without_|through_)")
+    correct = answers.eq(observed["label"], axis=0).astype(float).where(answers >= 0)
     return Interventions(
-        answers.eq(own["label"], axis=0)
-        .astype(float)
-        .where(answers >= 0)
-        .groupby(own["cell"])
-        .mean(),
+        correct.groupby(observed["pair"]).mean(),
         (rows["without_all"] == rows["label"]).groupby(rows["split"]).mean(),
         float(rows["sentinel_shift"].max()),
         probes,
@@ -67,19 +68,20 @@ def summarise(rows: pd.DataFrame, probes: Counts) -> Interventions:
 def judge_mechanism(
     runs: Mapping[int, Interventions],
     metrics: Mapping[str, float],
-    leakage: Counts,
+    leakage: ProbeCounts,
     plan: Plan,
     limits: Mechanism,
 ) -> MechanismFindings:
-    by_cell = pd.DataFrame(index=pd.Index([], int))
+    """Decide each criterion and the whole claim. `runs` holds the treatment's runs, by seed."""
+    by_pair = pd.DataFrame(index=pd.Index([], int))
     if runs:
-        by_cell = pd.concat(run.observed for run in runs.values()).groupby(level=0).mean()
-    within = {
-        (seed, name): found
+        by_pair = pd.concat(run.observed for run in runs.values()).groupby(level=0).mean()
+    within_run = {
+        (seed, name): test
         for seed, run in runs.items()
-        for name, found in zip(run.probes, _tested([run.probes], plan), strict=True)
+        for name, test in zip(run.probes, _test_probes([run.probes], plan), strict=True)
     }
-    overall = _tested([run.probes for run in runs.values()], plan)
+    over_all_runs = _test_probes([run.probes for run in runs.values()], plan)
     oracle = [
         metrics[key] for split in TEST_SPLITS if (key := f"accuracy/{split}/{ORACLE}") in metrics
     ]
@@ -87,44 +89,46 @@ def judge_mechanism(
     criteria = {
         "oracle": _criterion("the oracle's lowest score", "is", 1, min(oracle, default=None)),
         "recombination": _criterion(
-            "accuracy on withheld cells", "is above", limits.recombination, recombination
+            "accuracy on withheld pairs", "is above", limits.recombination, recombination
         ),
-        **dict(_of_interventions([*runs.values()], by_cell, limits)),
-        "no_leakage": _at_chance(
+        **dict(_intervention_criteria([*runs.values()], by_pair, limits)),
+        "no_leakage": _chance_criterion(
             "leakage",
-            dict(zip(leakage, _tested([leakage], plan), strict=True)),
+            dict(zip(leakage, _test_probes([leakage], plan), strict=True)),
             limits.leakage_probe,
             plan,
         ),
-        "both_facts": _at_chance(
+        "both_facts": _chance_criterion(
             "evidence",
-            {f"{name} of seed {seed}": each for (seed, name), each in within.items()},
+            {f"{name} of seed {seed}": test for (seed, name), test in within_run.items()},
             limits.evidence_probe,
             plan,
         ),
     }
-    own = {f"mechanism/{name}": c.value for name, c in criteria.items() if c.value is not None}
-    by_operation = by_cell.groupby(np.array(OPERATIONS)[by_cell.index % len(Operation)]).mean()
-    if runs and by_cell["swapped"].notna().any():
-        own["state_swapping"] = float(by_cell["swapped"].mean())
+    values = {f"mechanism/{name}": c.value for name, c in criteria.items() if c.value is not None}
+    by_operation = by_pair.groupby(np.array(OPERATIONS)[by_pair.index % len(Operation)]).mean()
+    if runs and by_pair["swapped"].notna().any():
+        values["state_swapping"] = float(by_pair["swapped"].mean())
     if runs:
-        own["mechanism/both_facts/p_over_all_runs"] = min(each.p for each in overall)
+        values["mechanism/both_facts/p_over_all_runs"] = min(test.p for test in over_all_runs)
     probes = {
-        key: (each, other.p) for (key, each), other in zip(within.items(), overall, strict=True)
+        key: (test, other.p)
+        for (key, test), other in zip(within_run.items(), over_all_runs, strict=True)
     }
     verdicts = _verdicts(criteria, int(metrics["seeds"]), plan)
-    return MechanismFindings(own, verdicts, criteria, by_operation, probes)
+    return MechanismFindings(values, verdicts, criteria, by_operation, probes)
 
 
-def _of_interventions(
-    runs: Sequence[Interventions], by_cell: pd.DataFrame, limits: Mechanism
+def _intervention_criteria(
+    runs: Sequence[Interventions], by_pair: pd.DataFrame, limits: Mechanism
 ) -> Iterator[tuple[str, Criterion]]:
     necessity, specificity = [], []
     for operation in Operation if runs else ():
-        cost = by_cell["prediction"] - by_cell[f"without_{operation.name}"]
-        own = by_cell.index % len(Operation) == operation
-        necessity.append([0.0, *sorted(cost[own])][-2])  # the second domain's, if there is one
-        specificity.append(cost[~own].mean())
+        cost = by_pair["prediction"] - by_pair[f"without_{operation.name}"]
+        is_served = by_pair.index % len(Operation) == operation
+        # Two domains must suffer, so the second largest cost counts, or 0 with only one domain.
+        necessity.append([0.0, *sorted(cost[is_served])][-2])
+        specificity.append(cost[~is_served].mean())
     by_split = [accuracy for run in runs for accuracy in run.without_all]
     what = "zeroing any module costs its operation, in two trained domains,"
     yield "necessity", _criterion(what, "at least", limits.necessity, min(necessity, default=None))
@@ -149,26 +153,27 @@ def _criterion(what: str, comparison: str, limit: float, value: float | None) ->
     return Criterion(rule, float(value), np.sign(round(value - limit, 12)) in signs[comparison])
 
 
-def _tested(families: Sequence[Counts], plan: Plan) -> list[AgainstChance]:
+def _test_probes(families: Sequence[ProbeCounts], plan: Plan) -> list[AgainstChance]:
+    """Test every probe against chance, with Holm's correction over all of them."""
     probes: list[Any] = [probe for family in families for probe in family.values()]
     return against_chance([(probe["correct"], probe["examples"]) for probe in probes], plan.level)
 
 
-def _at_chance(
+def _chance_criterion(
     kind: str, probes: Mapping[str, AgainstChance], limit: float, plan: Plan
 ) -> Criterion:
     rule = f"each {kind} probe scores at most {limit}, and no test tells it from chance"
     faults = "".join(
-        f" The probe on {name} scores {each.accuracy:.4f} {interval(each.low, each.high)}."
-        for name, each in probes.items()
-        if each.accuracy > limit or not each.low <= 0.5 <= each.high or each.p <= 1 - plan.level
+        f" The probe on {name} scores {test.accuracy:.4f} {interval(test.low, test.high)}."
+        for name, test in probes.items()
+        if test.accuracy > limit or not test.low <= 0.5 <= test.high or test.p <= 1 - plan.level
     )
-    highest = max((each.accuracy for each in probes.values()), default=None)
+    highest = max((test.accuracy for test in probes.values()), default=None)
     return Criterion(rule, highest, not faults, faults)
 
 
 def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict[str, Verdict]:
-    each = {}
+    verdicts = {}
     for name, criterion in criteria.items():
         outcome = Outcome.of(criterion.holds)
         reason = criterion.faults.strip() or f"The worst value is {criterion.value or 0:.4g}."
@@ -177,13 +182,14 @@ def _verdicts(criteria: Mapping[str, Criterion], seeds: int, plan: Plan) -> dict
             outcome, reason = Outcome.NOT_EVALUABLE, f"It needs runs of {needed}."
         elif seeds < plan.min_seeds:
             outcome, reason = too_few(seeds, plan.min_seeds, "seeds")
-        each[name] = Verdict(criterion.rule[0].upper() + criterion.rule[1:], outcome, reason)
+        verdicts[name] = Verdict(criterion.rule[0].upper() + criterion.rule[1:], outcome, reason)
     outcome, reason = Outcome.SUPPORTED, "All eight criteria hold."
     for worse, word in (
         (Outcome.NOT_EVALUABLE, "Undecided"),
         (Outcome.NOT_SUPPORTED, "Failed"),
     ):
-        if names := [name for name, verdict in each.items() if verdict.outcome is worse]:
+        if names := [name for name, verdict in verdicts.items() if verdict.outcome is worse]:
             outcome, reason = worse, f"{word}: {', '.join(names)}."
-    whole = Verdict("The shared modules carry the operations", outcome, reason)
-    return {"mechanism": whole} | {f"mechanism/{name}": verdict for name, verdict in each.items()}
+    claim = Verdict("The shared modules carry the operations", outcome, reason)
+    by_criterion = {f"mechanism/{name}": verdict for name, verdict in verdicts.items()}
+    return {"mechanism": claim, **by_criterion}

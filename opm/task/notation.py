@@ -5,7 +5,7 @@
     SCENE    o01 @ r02         [o01,@,r02]        [^,o01,r02]            ? WITHIN o01 r02
     PROGRAM  has(c02,v01)      (c02,v01):has      [wraps,c02,v01]        assert? within(v01,c02)
 
-Form 2 hands each relation the word of the next one.
+Form 2 misleads on purpose: it writes each relation with the word of the next one.
 """
 
 import re
@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from opm.task import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
-from opm.worlds import Ints
+from opm.task.terms import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
+from opm.task.worlds import Ints
 
 TEST_FORM, QUERY_FORM = 2, 3
 STORED_RELATIONS = 5
@@ -24,7 +24,7 @@ NAMES = OBJECT_IDS + CONTAINER_IDS
 
 @dataclass(frozen=True)
 class Notation:
-    letters: str  # that start the names of objects and of containers
+    letters: str  # the first letter of an object's name, then that of a container's
     words: tuple[str, ...]  # for each `Relation`
     forms: tuple[str, str, str, str]
     container_first: bool = False
@@ -89,13 +89,13 @@ def render(domain: Ints, form: Ints | int, relation: Ints, names: Ints) -> pd.Ca
     """The text of each statement, from its entities' `names` [statement, 2] in logical order."""
     sizes = (len(Domain), QUERY_FORM + 1, len(Relation), NAMES, NAMES)
     codes, distinct = pd.factorize(np.ravel_multi_index((domain, form, relation, *names.T), sizes))
-    parts = np.stack(np.unravel_index(distinct, sizes), axis=1).tolist()
-    texts = [NOTATIONS[domain].write(*statement) for domain, *statement in parts]
+    statements = np.stack(np.unravel_index(distinct, sizes), axis=1).tolist()
+    texts = [NOTATIONS[domain].write(*statement) for domain, *statement in statements]
     return pd.Categorical.from_codes(codes, pd.Index(texts))
 
 
 def tokenise(texts: pd.Series, length: int) -> Ints:
-    """[statement, length]: the marker, the statement, then padding."""
+    """Token ids [statement, length]: the marker, the statement, then padding."""
     codes, distinct = pd.factorize(texts)
     table = np.full((len(distinct), length), VOCABULARY[PADDING])
     for row, text in zip(table, distinct.tolist(), strict=True):

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from common.study import WithheldError
-from opm.task import STEPS, Kind, Operation, Relation
-from opm.worlds import OBJECTS, SLOT_RELATION, Bools, Ints, Worlds
+from opm.task.terms import STEPS, Kind, Operation, Relation
+from opm.task.worlds import OBJECTS, RELATION_OF_FACT, Bools, Ints, Worlds
 
 MAX_ROUNDS = 500
 
@@ -19,8 +19,8 @@ MAX_ROUNDS = 500
 class Cases(NamedTuple):
     world: Ints  # [case]
     query: Ints  # [case, 2] entities
-    read: Ints  # [case, 2] slots of the selected facts; a one-step case repeats its only one
-    support: Ints  # [case, 2] slots that the true case read
+    read: Ints  # [case, 2] numbers of the selected facts; a one-step case repeats its only one
+    support: Ints  # [case, 2] numbers of the facts that were selected before any change
 
 
 def draw_cases(
@@ -31,12 +31,12 @@ def draw_cases(
     kind: Kind,
     count: int,
 ) -> Cases:
-    """What a world cannot supply, such as a chain where no edges meet, is drawn again."""
+    """Draw `count` cases, trying other worlds where one has none, as when no two edges meet."""
     kept = []
     for _ in range(MAX_ROUNDS):
         world = rng.integers(len(worlds), size=count)
         cases, possible = _Proposal(rng, worlds, world, operation, relation).of_kind(kind)
-        kept.append([part[possible] for part in cases])
+        kept.append([column[possible] for column in cases])
         count -= int(possible.sum())
         if not count:
             return Cases(*map(np.concatenate, zip(*kept, strict=True)))
@@ -59,12 +59,13 @@ class _Proposal:
     ) -> None:
         self.rng, self.worlds, self.world, self.relation = rng, worlds, world, relation
         self.rows = np.arange(len(world))
-        self.facts = worlds.facts[world]  # [case, slot, 2]
-        self.possible = np.ones(len(world), bool)
+        self.facts = worlds.facts[world]  # [case, fact, 2]
+        self.possible = np.ones(len(world), bool)  # false once a world has no choice to offer
 
         stored = Relation.DIRECT_IN if relation is Relation.WITHIN else relation
-        self.firsts = self._holding(stored)
-        self.seconds = self._holding(Relation.NESTED_IN if operation is Operation.LIFT else stored)
+        # [case, fact]: the facts that may be read first, and those that may be read second.
+        self.firsts = self._facts_of(stored)
+        self.seconds = self._facts_of(Relation.NESTED_IN if operation is Operation.LIFT else stored)
         starts, ends = self.facts[..., 0], self.facts[..., 1]
         if STEPS[operation] == 1:
             self.first = self.second = self._one_of(self.firsts)
@@ -77,6 +78,7 @@ class _Proposal:
         self.query = query[:, ::-1] if operation is Operation.REVERSE else query
 
     def of_kind(self, kind: Kind) -> tuple[Cases, Bools]:
+        """Return the cases after that kind of change, and which of them could be made."""
         query, first, second = self.query, self.first, self.second
         if kind is Kind.ENDPOINT:
             query = np.stack([query[:, 0], self._false_endpoint()], axis=1)
@@ -102,15 +104,14 @@ class _Proposal:
         is_query = (self.facts == self.query[:, None]).all(axis=2)
         return self._one_of(self.seconds & detached & ~is_query & self._other_than(self.first))
 
-    def _holding(self, relation: Relation) -> Bools:
-        held: Bools = self.worlds.stored[self.world] & (relation == SLOT_RELATION)
-        return held
+    def _facts_of(self, relation: Relation) -> Bools:
+        return self.worlds.stored[self.world] & (relation == RELATION_OF_FACT)
 
-    def _other_than(self, slot: Ints) -> Bools:
-        other: Bools = np.arange(len(SLOT_RELATION)) != slot[:, None]
-        return other
+    def _other_than(self, fact: Ints) -> Bools:
+        return np.arange(len(RELATION_OF_FACT)) != fact[:, None]
 
     def _one_of(self, allowed: Bools) -> Ints:
+        """Draw an allowed column for each case. A case that has none becomes impossible."""
         self.possible &= allowed.any(axis=1)
-        lots = self.rng.random(allowed.shape, dtype=np.float32) + 2 * allowed
-        return lots.argmax(axis=1)
+        keys = self.rng.random(allowed.shape, dtype=np.float32) + 2 * allowed
+        return keys.argmax(axis=1)

@@ -26,16 +26,18 @@ class Operation(IntEnum):
 
 
 class Kind(StrEnum):
+    """An example is true, or is made false by one change to a true one."""
+
     TRUE = "true"
-    ENDPOINT = "endpoint"
-    MISMATCH = "mismatch"
-    MIDDLE = "middle"
-    ORDER = "order"
-    RELATION = "relation"  # only with `data.relation_corruptions`
+    ENDPOINT = "endpoint"  # the query's second entity is replaced
+    MISMATCH = "mismatch"  # a one-step example reads another fact
+    MIDDLE = "middle"  # the second fact is replaced by one that does not continue the first
+    ORDER = "order"  # the query's two entities change places
+    RELATION = "relation"  # a fact gets another relation; only with `data.relation_corruptions`
 
 
-STEPS = (1, 1, 2, 2)  # facts that each operation reads
-OBJECT_IDS, CONTAINER_IDS = 32, 16
+STEPS = (1, 1, 2, 2)  # how many facts each operation reads
+OBJECT_IDS, CONTAINER_IDS = 32, 16  # how many ids, and how many names, each type of entity has
 
 # For each operation, the relations that it asks about and the false examples of each. A world
 # stores only two SAME facts, the two that a chain reads, so that chain has no false middle.
@@ -56,8 +58,9 @@ FALSE_KINDS: dict[Operation, dict[Relation, tuple[Kind, ...]]] = {
     },
     Operation.LIFT: {Relation.WITHIN: (Kind.ENDPOINT, Kind.MIDDLE)},
 }
-# Only these have the same types of argument, so only they can be written in each other's place.
+# These relations all take two objects, so one can be written in place of another.
 BETWEEN_OBJECTS = (Relation.BEFORE, Relation.SAME, Relation.LINK)
 
+# Every domain–operation pair, by a name such as "SET/REVERSE".
 CELLS = {f"{d.name}/{o.name}": (d, o) for d in Domain for o in Operation}
 TEST_SPLITS = ("interpolation", "recombination", "renderer", "structural")

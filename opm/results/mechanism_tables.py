@@ -1,34 +1,34 @@
 """The tables of the mechanism tests."""
 
 from common.results import ABSENT, Table, interval, number, p_value, published
-from opm.mechanism import OPERATIONS, MechanismFindings
 from opm.plan import Plan
+from opm.results.mechanism import OPERATIONS, MechanismFindings
 
 PUBLISHED = published("opm")["mechanism"]
 
 
-def mechanism_tables(found: MechanismFindings, plan: Plan) -> list[Table]:
-    if not found.probes:
-        return [_criteria(found)]
-    seeds = len({seed for seed, _ in found.probes})
+def mechanism_tables(findings: MechanismFindings, plan: Plan) -> list[Table]:
+    if not findings.probes:
+        return [_criteria(findings)]
+    seeds = len({seed for seed, _ in findings.probes})
     pooled = f"Accuracy of {plan.treatment} on interpolation, pooled over {seeds} seeds (the unit)."
     return [
-        _criteria(found),
-        _modules(found, pooled),
-        _replacement(found, pooled),
-        _probes(found, plan),
+        _criteria(findings),
+        _modules(findings, pooled),
+        _replacement(findings, pooled),
+        _probes(findings, plan),
     ]
 
 
-def _criteria(found: MechanismFindings) -> Table:
+def _criteria(findings: MechanismFindings) -> Table:
     rows = [
         [
-            f"{place}. {name}",
+            f"{position}. {name}",
             criterion.rule,
             ABSENT if criterion.value is None else f"{criterion.value:.4g}",
-            found.verdicts[f"mechanism/{name}"].outcome.replace("_", " "),
+            findings.verdicts[f"mechanism/{name}"].outcome.replace("_", " "),
         ]
-        for place, (name, criterion) in enumerate(found.criteria.items(), 1)
+        for position, (name, criterion) in enumerate(findings.criteria.items(), 1)
     ]
     note = (
         "Criteria 2 to 4 pool the seeds (the unit). The value is the worst over modules, runs, "
@@ -45,7 +45,7 @@ def _criteria(found: MechanismFindings) -> Table:
     )
 
 
-def _modules(found: MechanismFindings, pooled: str) -> Table:
+def _modules(findings: MechanismFindings, pooled: str) -> Table:
     changes = {"prediction": "Intact"} | {f"without_{name}": f"No {name}" for name in OPERATIONS}
     changes |= {"without_all": "No update", "swapped": "Swapped state"}
     note = (
@@ -53,33 +53,36 @@ def _modules(found: MechanismFindings, pooled: str) -> Table:
         f"its last step in another trained domain. It keeps the entity ids, so the scores are "
         f"not comparable with the published {PUBLISHED['state_swapping']}."
     )
-    return _by_operation(found, "modules", "Zeroing modules and swapping states", changes, note)
+    return _by_operation(findings, "modules", "Zeroing modules and swapping states", changes, note)
 
 
-def _replacement(found: MechanismFindings, pooled: str) -> Table:
+def _replacement(findings: MechanismFindings, pooled: str) -> Table:
     changes = {f"through_{name}": name for name in OPERATIONS}
     note = f"{pooled} No intervals. Each operation (row) runs through each one's module (column)."
-    return _by_operation(found, "replacement", "Module replacement", changes, note)
+    return _by_operation(findings, "replacement", "Module replacement", changes, note)
 
 
 def _by_operation(
-    found: MechanismFindings, name: str, title: str, changes: dict[str, str], note: str
+    findings: MechanismFindings, name: str, title: str, changes: dict[str, str], note: str
 ) -> Table:
-    rows = [[own, *map(number, found.by_operation.loc[own, [*changes]])] for own in OPERATIONS]
+    rows = [
+        [operation, *map(number, findings.by_operation.loc[operation, [*changes]])]
+        for operation in OPERATIONS
+    ]
     return Table(name, title, ["Operation", *changes.values()], rows, note)
 
 
-def _probes(found: MechanismFindings, plan: Plan) -> Table:
+def _probes(findings: MechanismFindings, plan: Plan) -> Table:
     rows = [
         [
             str(seed),
             name,
-            number(own.accuracy),
-            interval(own.low, own.high),
-            p_value(own.p),
+            number(test.accuracy),
+            interval(test.low, test.high),
+            p_value(test.p),
             p_value(p),
         ]
-        for (seed, name), (own, p) in found.probes.items()
+        for (seed, name), (test, p) in findings.probes.items()
     ]
     columns = ["Seed", "Evidence", "Accuracy", "Wilson", "p (Holm in the run)", "p (Holm over all)"]
     note = (

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from common.fit import Batch
-from opm.notation import (
+from opm.task.notation import (
     NAMES,
     NOTATIONS,
     QUERY_FORM,
@@ -21,17 +21,20 @@ from opm.notation import (
     render,
     tokenise,
 )
-from opm.task import CELLS, Domain, Operation, Relation
-from opm.worlds import Ints
+from opm.task.terms import CELLS, STEPS, Domain, Operation, Relation
+from opm.task.worlds import Ints
 
-_NUMBER_OF_NAME = {own.name(n): n for own in NOTATIONS.values() for n in range(NAMES)}
+_NUMBER_OF_NAME = {notation.name(n): n for notation in NOTATIONS.values() for n in range(NAMES)}
 _RELATION = np.array([RELATION_OF_WORD.get(token, -1) for token in VOCABULARY])
 _NUMBER = np.array([_NUMBER_OF_NAME.get(token, -1) for token in VOCABULARY])
 _CONTAINER_FIRST = np.array([NOTATIONS[domain].container_first for domain in Domain])
 
 
 def translated(statements: Tensor, source: Ints, target: Ints) -> Tensor:
-    """[statement, position], for queries and for facts in the two trained forms."""
+    """Rewrite tokens [statement, position] from each `source` domain into its `target` domain.
+
+    The statements must be queries, or facts in one of the two trained forms.
+    """
     tokens = statements.numpy()
     relation, numbers = _RELATION[tokens].max(axis=1), _NUMBER[tokens]
     names = numbers[numbers >= 0].reshape(-1, 2)
@@ -44,8 +47,8 @@ def translated(statements: Tensor, source: Ints, target: Ints) -> Tensor:
 
 
 def other_domains(rows: Batch, withheld: Collection[str], rng: np.random.Generator) -> Ints:
-    """For each row, another domain that is trained on its operation; its own if there is none."""
-    observed = np.array([cell not in withheld for cell in CELLS]).reshape(
+    """Draw for each row another domain that is trained on its operation, or else keep its own."""
+    observed = np.array([pair not in withheld for pair in CELLS]).reshape(
         len(Domain), len(Operation)
     )
     allowed = observed[:, rows["operation"].numpy()].T  # [row, domain]
@@ -57,25 +60,30 @@ def other_domains(rows: Batch, withheld: Collection[str], rng: np.random.Generat
 def interchanged(
     rows: Batch, share: float, withheld: Collection[str], rng: np.random.Generator
 ) -> Batch:
-    """Each fact is, with chance `share`, written in another domain that has the row's operation.
+    """Rewrite each fact, with chance `share`, in another domain trained on the row's operation.
 
-    A state from one domain must then work with evidence from another. No withheld cell appears.
+    A state from one domain must then work with evidence from another. No withheld pair appears.
     """
-    own, facts = rows["domain"].numpy(), []
+    source, facts = rows["domain"].numpy(), []
     for fact in rows["facts"].unbind(1):
-        target = np.where(rng.random(len(own)) < share, other_domains(rows, withheld, rng), own)
-        facts.append(translated(fact, own, target))
+        target = np.where(
+            rng.random(len(source)) < share, other_domains(rows, withheld, rng), source
+        )
+        facts.append(translated(fact, source, target))
     return {**rows, "facts": torch.stack(facts, dim=1)}
 
 
 def with_foreign_state(rows: Batch, withheld: Collection[str], rng: np.random.Generator) -> Batch:
-    """All before the last step is in another domain, so that step gets that domain's state."""
-    own, donor = rows["domain"].numpy(), other_domains(rows, withheld, rng)
-    two_steps = np.isin(rows["operation"].numpy(), (Operation.CHAIN, Operation.LIFT))
-    first = translated(rows["facts"][:, 0], own, np.where(two_steps, donor, own))
+    """Move each row to another domain, except for the fact that its last step reads.
+
+    That step then gets a state that was computed in the other domain.
+    """
+    source, donor = rows["domain"].numpy(), other_domains(rows, withheld, rng)
+    two_steps = np.array(STEPS)[rows["operation"].numpy()] == 2
+    first = translated(rows["facts"][:, 0], source, np.where(two_steps, donor, source))
     return {
         **rows,
         "domain": torch.from_numpy(donor),
-        "query": translated(rows["query"], own, donor),
+        "query": translated(rows["query"], source, donor),
         "facts": torch.stack([first, rows["facts"][:, 1]], dim=1),
     }

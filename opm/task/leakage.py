@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 from common.study import leak
-from opm.examples import cell_numbers
-from opm.task import CELLS
+from opm.task.examples import pair_numbers
+from opm.task.terms import CELLS
 
 PROBES = {
     "operation": ["operation", "steps"],
@@ -23,10 +23,11 @@ NOT_SHOWN = ["world", "kind", "label"]
 
 
 def check_contamination(splits: Mapping[str, pd.DataFrame], withheld: Collection[str]) -> None:
+    """Refuse a withheld pair in an observed split, and any world or example in two splits."""
     for name in ("train", "validation", "interpolation"):
-        cells = {[*CELLS][number] for number in np.unique(cell_numbers(splits[name]))}
-        if leaked := sorted(cells.intersection(withheld)):
-            raise leak(f"the split '{name}' holds the withheld cell {leaked[0]}")
+        pairs = {[*CELLS][number] for number in np.unique(pair_numbers(splits[name]))}
+        if leaked := sorted(pairs.intersection(withheld)):
+            raise leak(f"the split '{name}' holds the withheld pair {leaked[0]}")
     worlds = {name: set(rows["world"].unique()) for name, rows in splits.items()}
     shown = {
         name: pd.util.hash_pandas_object(rows.drop(columns=NOT_SHOWN), index=False)
@@ -40,14 +41,15 @@ def check_contamination(splits: Mapping[str, pd.DataFrame], withheld: Collection
 
 
 def check_balance(name: str, rows: pd.DataFrame) -> None:
-    sign, cell = 2 * rows["label"].astype(np.int64) - 1, cell_numbers(rows)
+    """Within each pair, both labels must have the same histogram of each `BALANCED` column."""
+    sign, pair = 2 * rows["label"].astype(np.int64) - 1, pair_numbers(rows)
     for column in BALANCED:
-        if sign.groupby([cell, rows[column]], observed=True).sum().any():
+        if sign.groupby([pair, rows[column]], observed=True).sum().any():
             raise leak(f"in the split '{name}', '{column}' is distributed differently by label")
 
 
 def run_probes(train: pd.DataFrame, validation: pd.DataFrame, limit: float) -> dict[str, Any]:
-    """Logistic probes on inputs that should say nothing about the label."""
+    """Fit logistic probes on inputs that should say nothing of the label, and refuse a leak."""
     results = {}
     for name, columns in PROBES.items():
         counted = train.groupby([*columns, "label"], observed=True).size().reset_index(name="rows")
