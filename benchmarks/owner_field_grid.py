@@ -1,4 +1,4 @@
-"""The 42 forks of `owner_field/paper`, on development owners. Not their Foundations."""
+"""The 42 forks of `owner_field/paper`, on development owners. Foundations are not timed."""
 
 from collections.abc import Iterator
 

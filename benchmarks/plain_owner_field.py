@@ -13,7 +13,7 @@ from torch import Tensor
 from benchmarks.plain_decoder import PlainDecoder
 from benchmarks.plain_lightning import plain_fit, run_under_hydra
 from common.store.data import Dataset, ensure_dataset
-from owner_field.answering import asked
+from owner_field.answering import scored_examples
 from owner_field.generate import generate
 from owner_field.model import BYTES, END, as_bytes, from_bytes
 from owner_field.recipe import ForkRecipe
@@ -26,20 +26,20 @@ def plain_answers(model: PlainDecoder, prompts: Sequence[str]) -> list[str]:
     """Greedy decoding in batches of one length. `nn.TransformerEncoder` keeps no cache."""
     answers: dict[str, str] = {}
     for length in {len(as_bytes(prompt)) for prompt in prompts}:
-        own = [prompt for prompt in prompts if len(as_bytes(prompt)) == length]
-        tokens = BYTES.encode([*map(as_bytes, own)])
+        batch = [prompt for prompt in prompts if len(as_bytes(prompt)) == length]
+        tokens = BYTES.encode([*map(as_bytes, batch)])
         for _ in range(MAX_ANSWER + 1):
             tokens = torch.cat([tokens, model(tokens)[:, -1:].argmax(2)], dim=1)
             if (tokens[:, length:] == ord(END)).any(dim=1).all():
                 break
-        answers |= dict(zip(own, BYTES.decode(tokens[:, length:]), strict=True))
+        answers |= dict(zip(batch, BYTES.decode(tokens[:, length:]), strict=True))
     return [from_bytes(answers[prompt].partition(END)[0]) for prompt in prompts]
 
 
 def plain_fork(
     recipe: ForkRecipe, data: Dataset, foundation: Mapping[str, Tensor]
 ) -> tuple[PlainDecoder, dict[int, list[str]]]:
-    prompts, answers = asked(data)["prompt"].tolist(), {}
+    prompts, answers = scored_examples(data)["prompt"].tolist(), {}
 
     class Score(Callback):
         def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:

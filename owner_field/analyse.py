@@ -11,13 +11,13 @@ from common.results import Findings, FinishedGrid, Verdict
 from common.study import UsageError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
-from owner_field.scores import ScoredFork, score
+from owner_field.scores import ScoredFork, score_fork
 from owner_field.verdicts import (
     Effect,
     Forks,
     Variants,
     diagnosis_verdicts,
-    effect,
+    paired_effect,
     repair_verdicts,
     reproduction_verdicts,
 )
@@ -27,7 +27,7 @@ from owner_field.verdicts import (
 class OwnerFindings(Findings):
     plan: Plan
     variants: Variants
-    foundations: Mapping[str, ScoredFork]  # a fork whose step 0 is that Foundation's baseline
+    foundations: Mapping[str, ScoredFork]  # one fork of each, whose step 0 is the baseline
     effects: Mapping[tuple[str, str], Effect]  # by variant and baseline
 
 
@@ -40,13 +40,8 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OwnerFindings:
                 raise UsageError(
                     f"Two cells are both '{name}'. Give each setting a condition of its own."
                 )
-            variants[name][run.recipe.seed] = score(grid, run, plan)
-    firsts = [next(iter(forks.values())) for forks in variants.values()]
-    foundations: dict[str, ScoredFork] = {}
-    for fork in sorted(
-        firsts, key=lambda each: (bool(each.recipe.data.squares), -each.recipe.coverage)
-    ):
-        foundations.setdefault(plan.prefix(fork.recipe) + "foundation", fork)
+            variants[name][run.recipe.seed] = score_fork(grid, run, plan)
+    foundations = _baseline_forks(variants, plan)
 
     metrics: dict[str, float] = {}
     for name, fork in foundations.items():
@@ -62,21 +57,32 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OwnerFindings:
         verdicts |= repair_verdicts(variants, plan.repair, plan)
     if plan.diagnosis:
         for suspect in plan.diagnosis.suspects.values():
-            for pair in suspect.interventions.items():
-                if found := effect(variants.get(pair[0], {}), variants.get(pair[1], {}), plan):
-                    effects[pair] = found
-                    metrics[f"{pair[0]}/gain"] = found.mean
+            for variant, baseline in suspect.interventions.items():
+                treated, untreated = variants.get(variant, {}), variants.get(baseline, {})
+                if effect := paired_effect(treated, untreated, plan):
+                    effects[variant, baseline] = effect
+                    metrics[f"{variant}/gain"] = effect.mean
         verdicts |= diagnosis_verdicts(effects, plan.diagnosis)
     return OwnerFindings(metrics, verdicts, plan, dict(variants), foundations, effects)
 
 
-def _metrics(forks: Forks) -> dict[str, float]:
-    """Means over seeds."""
-    each = forks.values()
-    means = pd.DataFrame([pd.concat([fork.final, fork.inspected]) for fork in each]).mean()
+def _baseline_forks(variants: Variants, plan: Plan) -> dict[str, ScoredFork]:
+    """For each Foundation, the fork of the largest coverage, preferring the rule to the squares."""
+    first_seeds = [next(iter(forks.values())) for forks in variants.values()]
+    first_seeds.sort(key=lambda fork: (bool(fork.recipe.data.squares), -fork.recipe.coverage))
+    baselines: dict[str, ScoredFork] = {}
+    for fork in first_seeds:
+        baselines.setdefault(plan.prefix(fork.recipe) + "foundation", fork)
+    return baselines
+
+
+def _metrics(by_seed: Forks) -> dict[str, float]:
+    """One variant's metrics, as means over its seeds."""
+    forks = [*by_seed.values()]
+    means = pd.DataFrame([pd.concat([fork.final, fork.inspected]) for fork in forks]).mean()
     metrics = {str(name): float(value) for name, value in means.items()}
-    metrics["retention_lost"] = statistics.fmean(fork.lost for fork in each)
-    for part in ("acquisition", "hidden"):
-        metrics[f"{part}_before"] = statistics.fmean(fork.curve[part][0] for fork in each)
-    known = next(iter(each)).run.data.manifest["evidence"]
-    return metrics | {key: int(value) for key, value in known.items()}
+    metrics["retention_lost"] = statistics.fmean(fork.lost for fork in forks)
+    for split in ("acquisition", "hidden"):
+        metrics[f"{split}_before"] = statistics.fmean(fork.curve[split][0] for fork in forks)
+    evidence = forks[0].run.data.manifest["evidence"]
+    return metrics | {key: int(value) for key, value in evidence.items()}

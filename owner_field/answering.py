@@ -1,40 +1,53 @@
-"""Answering a fork's splits at set steps. Sealed answers are kept, and scored only by analysis."""
+"""Recording a model's answers at set steps of training.
 
+Answers to sealed splits are recorded too, but only `analyse` can score them.
+"""
+
+import json
 from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
 
 from common.fit import MemberCallback
-from common.study import Dataset
+from common.study import Dataset, Workspace
 from owner_field.model import ByteDecoder
 
 SCORED = ("acquisition", "retention", "hidden", "hard")
+ANSWERS_FILE = "answers.json"  # in the run's folder
 
 
-def asked(data: Dataset) -> pd.DataFrame:
-    """The examples of each scored split that the data has; `answer` is empty where it is sealed."""
+def scored_examples(data: Dataset) -> pd.DataFrame:
+    """The examples of every scored split. The column `answer` is empty in the sealed splits."""
     present = [split for split in SCORED if split in data.manifest["splits"]]
     return pd.concat([data.read(split).assign(split=split) for split in present], ignore_index=True)
 
 
-class ScoreAt(MemberCallback):
-    """Answers at step 0 and at each of `steps`, and leaves them with the model for `predict`."""
+def recorded_answers(workspace: Workspace) -> dict[int, list[str]]:
+    """The answers that `AnswerRecorder` stored, by step, in the order of `scored_examples`."""
+    by_step = json.loads(workspace.read(ANSWERS_FILE))
+    return {int(step): answers for step, answers in by_step.items()}
 
-    def __init__(self, data: Dataset, steps: Collection[int], untrained: ByteDecoder) -> None:
-        self.rows, self.steps = asked(data), steps
-        self.answers = {0: untrained.answer(self.rows["prompt"].tolist())}
+
+class AnswerRecorder(MemberCallback):
+    """Answers the scored examples at step 0 and at each of `steps`, and stores the answers."""
+
+    def __init__(
+        self, data: Dataset, steps: Collection[int], untrained: ByteDecoder, workspace: Workspace
+    ) -> None:
+        self.examples, self.steps, self.workspace = scored_examples(data), steps, workspace
+        self.answers = {0: untrained.answer(self.examples["prompt"].tolist())}
 
     def validate(self, step: int, model: Any) -> dict[str, float]:
         if step not in self.steps:
             return {}
-        self.answers[step] = model.answer(self.rows["prompt"].tolist())
-        scored = self.rows.assign(given=self.answers[step]).dropna(subset="answer")
-        shares = (scored["given"] == scored["answer"]).groupby(scored["split"]).mean()
-        return {f"score/{split}": float(share) for split, share in shares.items()}
+        self.answers[step] = model.answer(self.examples["prompt"].tolist())
+        unsealed = self.examples.assign(given=self.answers[step]).dropna(subset="answer")
+        accuracies = (unsealed["given"] == unsealed["answer"]).groupby(unsealed["split"]).mean()
+        return {f"score/{split}": float(accuracy) for split, accuracy in accuracies.items()}
 
     def conclude(self, model: Any) -> dict[str, Any]:
-        model.earlier_answers = self.answers
+        self.workspace.keep(ANSWERS_FILE, lambda path: path.write_text(json.dumps(self.answers)))
         return {}
 
     def state_dict(self) -> dict[str, Any]:

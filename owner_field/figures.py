@@ -8,30 +8,33 @@ from matplotlib.figure import Figure as Canvas
 from common.results import PALETTE, Figure
 from owner_field.analyse import OwnerFindings
 
-CURVES = {"acquisition": "-", "hidden": "--", "retention": ":"}
-PANELS = 5  # in a row
+LINE_STYLES = {"acquisition": "-", "hidden": "--", "retention": ":"}
+PANELS_PER_ROW = 5
 
 
-def figures(found: OwnerFindings) -> list[Figure]:
-    rows = -(-len(found.variants) // PANELS)
+def figures(findings: OwnerFindings) -> list[Figure]:
+    rows = -(-len(findings.variants) // PANELS_PER_ROW)
     note = "Exact answers at each scored step, as means over seeds."
-    result = [
-        Figure("curves", "Scores by step", note, (8.5, 0.7 + 1.45 * rows), partial(_curves, found))
+    plots = [
+        Figure(
+            "curves", "Scores by step", note, (8.5, 0.7 + 1.45 * rows), partial(_curves, findings)
+        )
     ]
     inspected = pd.DataFrame(
         {
             name: pd.DataFrame([fork.inspected for fork in forks.values()]).mean()
-            for name, forks in found.variants.items()
+            for name, forks in findings.variants.items()
         }
     ).T.dropna(how="all")
     if not inspected.empty:
         height = 1 + 0.24 * len(inspected)
         note = (
             "Cross-validated accuracy of a linear probe for a development owner's deciding byte, "
-            "at the position that has to write it. Means over seeds."
+            "at the position that has to write it. Means over seeds. There is no untrained "
+            "control, so a high accuracy need not come from training."
         )
-        draw = partial(_maps, inspected, {"probe_": ("probe accuracy", "layers applied")})
-        result.append(Figure("probes", "Layer probes", note, (4.5, height), draw))
+        draw = partial(_heatmaps, inspected, {"probe_": ("probe accuracy", "layers applied")})
+        plots.append(Figure("probes", "Layer probes", note, (4.5, height), draw))
         note = (
             "On development owners; the last byte ends the answer. Left: the share of examples "
             "whose first error falls there. Right: the right byte's log-probability. Means over "
@@ -41,32 +44,41 @@ def figures(found: OwnerFindings) -> list[Figure]:
             "first_error_": ("first error", "byte of the answer"),
             "log_probability_": ("log-probability", "byte of the answer"),
         }
-        result.append(
+        plots.append(
             Figure(
-                "bytes", "Errors by byte", note, (8.5, height), partial(_maps, inspected, panels)
+                "bytes",
+                "Errors by byte",
+                note,
+                (8.5, height),
+                partial(_heatmaps, inspected, panels),
             )
         )
-    return result
+    return plots
 
 
-def _curves(found: OwnerFindings, canvas: Canvas) -> None:
-    count = len(found.variants)
-    panels = canvas.subplots(-(-count // PANELS), min(count, PANELS), sharey=True, squeeze=False)
-    for axes, (name, forks) in zip(panels.flat, found.variants.items(), strict=False):
+def _curves(findings: OwnerFindings, canvas: Canvas) -> None:
+    count = len(findings.variants)
+    panels = canvas.subplots(
+        -(-count // PANELS_PER_ROW), min(count, PANELS_PER_ROW), sharey=True, squeeze=False
+    )
+    for axes, (name, forks) in zip(panels.flat, findings.variants.items(), strict=False):
         means = pd.concat(fork.curve for fork in forks.values()).groupby(level=0).mean()
-        for (score, dashes), ink in zip(CURVES.items(), PALETTE, strict=False):
-            axes.plot(means[score], dashes, color=ink, label=score)
+        for (score, dashes), colour in zip(LINE_STYLES.items(), PALETTE, strict=False):
+            axes.plot(means[score], dashes, color=colour, label=score)
         axes.set_title(name, fontsize=8)
         axes.set(ylim=(-0.05, 1.05), xticks=[0, means.index[-1]])
     for axes in panels.flat[count:]:
         axes.set_visible(False)
     canvas.legend(
-        *panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(CURVES)
+        *panels[0, 0].get_legend_handles_labels(),
+        loc="outside upper center",
+        ncols=len(LINE_STYLES),
     )
     canvas.supxlabel("step", fontsize=9)
 
 
-def _maps(inspected: pd.DataFrame, panels: dict[str, tuple[str, str]], canvas: Canvas) -> None:
+def _heatmaps(inspected: pd.DataFrame, panels: dict[str, tuple[str, str]], canvas: Canvas) -> None:
+    """`panels` maps a prefix of column names to a heatmap's title and the label of its x axis."""
     row = canvas.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (prefix, (title, label)) in zip(row, panels.items(), strict=True):
         values = inspected.filter(regex=f"^{prefix}").rename(
@@ -75,9 +87,9 @@ def _maps(inspected: pd.DataFrame, panels: dict[str, tuple[str, str]], canvas: C
         values = values.sort_index(axis=1)
         darkest = max(1.0, values.abs().max(axis=None))
         axes.imshow(values.abs(), vmin=0, vmax=darkest, cmap="Blues", aspect="auto")
-        for y, (_, own) in enumerate(values.iterrows()):
-            for x, value in own.dropna().items():
-                ink = "white" if abs(value) > 0.6 * darkest else "black"
-                axes.text(x, y, f"{value:z.2f}", ha="center", va="center", color=ink, fontsize=7)
+        for y, (_, variant) in enumerate(values.iterrows()):
+            for x, value in variant.dropna().items():
+                colour = "white" if abs(value) > 0.6 * darkest else "black"
+                axes.text(x, y, f"{value:z.2f}", ha="center", va="center", color=colour, fontsize=7)
         axes.set(title=title, xlabel=label, xticks=values.columns)
         axes.set_yticks(range(len(values)), values.index)

@@ -18,8 +18,8 @@ def generate(data: Curriculum | Lessons) -> Generated:
         return Generated({"train": Split(rows), **retention})
 
     splits = square_examples(data) if data.squares else rule_examples(data)
-    for own in splits.values():
-        _check_lengths(own)
+    for examples in splits.values():
+        _check_lengths(examples)
     check_prompts(splits, curriculum)
     if not data.squares:
         owners = [answer for name in TESTS if name in splits for answer in splits[name]["answer"]]
@@ -27,11 +27,15 @@ def generate(data: Curriculum | Lessons) -> Generated:
             "an acquisition example": splits["acquisition"],
             "the Foundation's curriculum": rows,
         }
-        check_owners([*owners, *"".join(NEVER_COPIED.values()) * bool(data.hard)], taught)
+        new_bytes = "".join(NEVER_COPIED.values()) if data.hard else ""
+        check_owners([*owners, *new_bytes], taught)
     if data.replay:
         splits["replay"] = rows[~curriculum["retained"]]
     return Generated(
-        {name: Split(own, ("answer",) * (name in TESTS)) for name, own in splits.items()}
+        {
+            name: Split(examples, ("answer",) if name in TESTS else ())
+            for name, examples in splits.items()
+        }
         | retention,
         {"extrapolation": extrapolates(data)} if data.squares else {},
     )

@@ -1,6 +1,7 @@
-"""Looking inside a fork, on open examples with development owners.
+"""Linear probes and activation patching in a fork, on unsealed examples with development owners.
 
-The *deciding* position is the one that writes the first byte in which owners differ.
+All owners start alike, as in `NODE_`. The *deciding byte* is the first in which they differ, and
+the *deciding position* is the one whose output predicts that byte of the answer.
 """
 
 import os
@@ -15,79 +16,102 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from owner_field.examples import FOLDS
-from owner_field.model import ByteDecoder, as_bytes, rows_of
+from owner_field.model import ByteDecoder, as_bytes, tokenise
 
-Patch = tuple[int, Tensor, Tensor]  # a layer, a position in each row, and the states to put there
+# A layer, a position in each row [example], and the states to put there [example, width].
+Patch = tuple[int, Tensor, Tensor]
 
 
 def inspect(model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame) -> pd.DataFrame:
-    rows = {key: value.to(model.device) for key, value in rows_of(examples).items()}
-    tokens, starts = rows["tokens"], rows["scored"].int().argmax(dim=1)
+    """A row for each example, with a column for each byte's scores, each probe and each patch."""
+    tokens, starts = _encode(model, examples)
     answers = [*map(as_bytes, examples["answer"].tolist())]
     shared = len(os.path.commonprefix([*answers, *map(as_bytes, taught["answer"].tolist())]))  # noqa: RUF071
     deciding = starts + shared - 1
-    scores, states = _run(model, tokens)
-    columns = _by_byte(scores, tokens, starts, len(answers[0]) + 1)
-    each = torch.arange(len(tokens))
+    log_probabilities, states = _forward(model, tokens)
+    columns = _byte_scores(log_probabilities, tokens, starts, len(answers[0]) + 1)
+    rows = torch.arange(len(tokens))
     for layer, state in enumerate(states):
-        columns[f"probe_{layer}"] = _probed(state[each, deciding], tokens[each, deciding + 1])
-    return examples[["example"]].assign(**columns, **_patched(model, examples, taught, shared))
+        columns[f"probe_{layer}"] = _probe(state[rows, deciding], tokens[rows, deciding + 1])
+    return examples[["example"]].assign(**columns, **_patching(model, examples, taught, shared))
 
 
-def _run(
+def _encode(model: ByteDecoder, examples: pd.DataFrame) -> tuple[Tensor, Tensor]:
+    """The tokens [example, position], and the position at which each answer starts [example]."""
+    batch = tokenise(examples)
+    return batch["tokens"].to(model.device), batch["scored"].to(model.device).int().argmax(dim=1)
+
+
+def _forward(
     model: ByteDecoder, tokens: Tensor, patch: Patch | None = None
 ) -> tuple[Tensor, list[Tensor]]:
-    """Log-probabilities at every position, and the states after the embedding and each layer."""
+    """Log-probabilities [example, position, byte], and the hidden states.
+
+    There is one state [example, position, width] after the embedding and one after each layer.
+    """
     states: list[Tensor] = []
 
-    def visit(x: Tensor) -> Tensor:
+    def visit(state: Tensor) -> Tensor:
         if patch and patch[0] == len(states):
-            x = x.index_put((torch.arange(len(x)), patch[1]), patch[2])
-        states.append(x)
-        return x
+            state = state.index_put((torch.arange(len(state)), patch[1]), patch[2])
+        states.append(state)
+        return state
 
     return model(tokens, tokens.shape[1], visit=visit)[0], states
 
 
-def _by_byte(scores: Tensor, tokens: Tensor, starts: Tensor, length: int) -> dict[str, np.ndarray]:
-    """The log-probability and rank of each right byte, given the right ones before it."""
-    each, columns = torch.arange(len(tokens)), {}
+def _byte_scores(
+    log_probabilities: Tensor, tokens: Tensor, starts: Tensor, length: int
+) -> dict[str, np.ndarray]:
+    """The log-probability and rank of each byte of the right answer, under teacher forcing."""
+    rows, columns = torch.arange(len(tokens)), {}
     for byte in range(length):
-        own = scores[each, starts + byte - 1]
-        right = own[each, tokens[each, starts + byte]]
+        candidates = log_probabilities[rows, starts + byte - 1]  # [example, byte]
+        right = candidates[rows, tokens[rows, starts + byte]]
+        rank = 1 + (candidates > right[:, None]).sum(dim=1)
         columns[f"log_probability_{byte}"] = right.cpu().numpy()
-        columns[f"rank_{byte}"] = (1 + (own > right[:, None]).sum(dim=1)).float().cpu().numpy()
+        columns[f"rank_{byte}"] = rank.float().cpu().numpy()
     return columns
 
 
-def _probed(states: Tensor, owners: Tensor) -> np.ndarray:
-    """Whether a linear probe, fitted on the other folds, reads each example's owner."""
+def _probe(states: Tensor, owners: Tensor) -> np.ndarray:
+    """Whether a linear probe, fitted on the other folds, reads each example's owner.
+
+    `states` is [example, width], and `owners` holds the deciding bytes [example].
+    """
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     truth = owners.cpu().numpy()
     guesses = cross_val_predict(probe, states.cpu().numpy(), truth, cv=StratifiedKFold(FOLDS))
     return (guesses == truth).astype(np.float32)
 
 
-def _patched(
+def _patching(
     model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame, shared: int
 ) -> dict[str, np.ndarray]:
-    """Whether one state from the same record with a taught owner makes the fork write that one."""
-    owners = np.resize(taught["answer"].unique(), len(examples)).tolist()
-    pairs = [*zip(examples["prompt"].tolist(), examples["answer"].tolist(), owners, strict=True)]
-    donors = pd.DataFrame([(p.replace(a, o), o) for p, a, o in pairs], columns=["prompt", "answer"])
-    own, other = (
-        {key: value.to(model.device) for key, value in rows_of(table).items()}
-        for table in (examples, donors)
-    )
-    each = torch.arange(len(examples))
+    """Whether the fork writes a donor's deciding byte when it is given one of the donor's states.
+
+    An example's donor is the same record with a taught owner. The state is replaced either at the
+    deciding byte in the prompt (the site `owner`) or at the deciding position (`deciding`).
+    """
+    records = [*zip(examples["prompt"].tolist(), examples["answer"].tolist(), strict=True)]
+    taught_owners = np.resize(taught["answer"].unique(), len(examples)).tolist()
+    donors = [
+        (prompt.replace(owner, taught_owner), taught_owner)
+        for (prompt, owner), taught_owner in zip(records, taught_owners, strict=True)
+    ]
+    tokens, starts = _encode(model, examples)
+    donor_tokens, donor_starts = _encode(model, pd.DataFrame(donors, columns=["prompt", "answer"]))
     in_prompt = torch.tensor(
-        [as_bytes(p).index(as_bytes(a)) + shared for p, a, _ in pairs], device=model.device
+        [as_bytes(prompt).index(as_bytes(owner)) + shared for prompt, owner in records],
+        device=model.device,
     )
-    deciding, theirs = (rows["scored"].int().argmax(dim=1) + shared - 1 for rows in (own, other))
-    columns = {}
-    for layer, states in enumerate(_run(model, other["tokens"])[1]):
-        for site, here, there in (("owner", in_prompt, in_prompt), ("deciding", deciding, theirs)):
-            scores = _run(model, own["tokens"], (layer, here, states[each, there]))[0]
-            follows = scores[each, deciding].argmax(1) == other["tokens"][each, theirs + 1]
+    deciding, donor_deciding = starts + shared - 1, donor_starts + shared - 1
+    sites = {"owner": (in_prompt, in_prompt), "deciding": (deciding, donor_deciding)}
+    rows, columns = torch.arange(len(examples)), {}
+    for layer, donor_states in enumerate(_forward(model, donor_tokens)[1]):
+        for site, (position, donor_position) in sites.items():
+            patch = layer, position, donor_states[rows, donor_position]
+            written = _forward(model, tokens, patch)[0][rows, deciding].argmax(1)
+            follows = written == donor_tokens[rows, donor_deciding + 1]
             columns[f"patch_{site}_{layer}"] = follows.float().cpu().numpy()
     return columns

@@ -22,7 +22,8 @@ class Integrity(MemberCallback):
             if parametrize.is_parametrized(module):
                 parametrize.remove_parametrizations(module, "weight")
         before, after = self.foundation, model.state_dict()
-        if odd := before.keys() ^ after.keys():
-            raise WithheldError(f"The parameter {min(odd)} appeared or vanished in the fork.")
+        if unmatched := before.keys() ^ after.keys():
+            raise WithheldError(f"The parameter {min(unmatched)} appeared or vanished in the fork.")
         changed = [name for name in before if not torch.equal(before[name], after[name].cpu())]
-        return {"parameters": {"changed": changed, "unchanged": sorted(before.keys() - changed)}}
+        unchanged = before.keys() - changed
+        return {"parameters": {"changed": sorted(changed), "unchanged": sorted(unchanged)}}

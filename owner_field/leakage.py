@@ -1,4 +1,4 @@
-"""The checks that run on a fork's examples before training. Case and spacing hide nothing."""
+"""The checks that run on a fork's examples before training. They ignore case and spacing."""
 
 from collections.abc import Collection, Mapping
 
@@ -10,7 +10,7 @@ TESTS = ("hidden", "hard")
 
 
 def check_prompts(splits: Mapping[str, pd.DataFrame], curriculum: pd.DataFrame) -> None:
-    """No prompt stands twice in a split, in two splits, or in a split and the curriculum."""
+    """Refuse a prompt that occurs twice, whether in the splits or also in the curriculum."""
     seen = dict.fromkeys(
         map(normalised, curriculum["prompt"].tolist()), "the Foundation's curriculum"
     )
@@ -25,10 +25,10 @@ def check_prompts(splits: Mapping[str, pd.DataFrame], curriculum: pd.DataFrame) 
 
 
 def check_owners(owners: Collection[str], taught: Mapping[str, pd.DataFrame]) -> None:
-    """No hidden owner stands in any training text."""
+    """Refuse a hidden owner that occurs anywhere in the training text."""
     for name, rows in taught.items():
         lines = map(normalised, (rows["prompt"] + "\0" + rows["answer"]).tolist())
-        text = "\0".join(lines)
+        corpus = "\0".join(lines)
         for owner in dict.fromkeys(owners):
-            if normalised(owner) in text:
+            if normalised(owner) in corpus:
                 raise leak(f"the hidden answer {owner!r} stands in {name}")

@@ -21,21 +21,24 @@ def as_bytes(text: str) -> str:
 
 
 def from_bytes(text: str) -> str:
+    """The inverse of `as_bytes`. Bytes that are not valid UTF-8 are written as escapes."""
     return text.encode("latin-1").decode(errors="backslashreplace")
 
 
-def rows_of(table: pd.DataFrame) -> Batch:
+def tokenise(table: pd.DataFrame) -> Batch:
+    """`tokens`, and the mask `scored` that marks the answer, both [example, position]."""
     prompts, answers = table["prompt"].tolist(), (table["answer"] + END).tolist()
     return BYTES.rows([*map(as_bytes, prompts)], [*map(as_bytes, answers)])
 
 
 class ByteDecoder(Decoder):
+    """A decoder over 256 bytes, with either learnt positions or a window of recent bytes."""
+
     def __init__(self, model: Model, spans: tuple[Span, ...], seed: int) -> None:
         positions = 0 if model.window else MAX_PROMPT + MAX_ANSWER
         size = DecoderSize(256, positions, **model.model_dump(exclude={"window"}))
         super().__init__(size, spans, seed)
         self.window = model.window
-        self.earlier_answers: dict[int, list[str]] = {}  # by step, kept while a fork trains
         if model.window:
             del self.positions
             self.tokens = nn.Embedding(256, model.window.byte_width)
@@ -46,6 +49,7 @@ class ByteDecoder(Decoder):
             self.tokens.weight.data = nn.functional.normalize(self.tokens.weight.data)
 
     def embed(self, seen: Tensor, count: int) -> Tensor:
+        """Embed the last `count` of the bytes `seen` [row, position] as [row, count, width]."""
         if not self.window:
             return super().embed(seen, count)
         before = self.window.bytes - 1
@@ -62,6 +66,6 @@ class ByteDecoder(Decoder):
             for chunk in torch.tensor(indices).split(CHUNK):
                 tokens = BYTES.encode([as_bytes(prompts[index]) for index in chunk]).to(self.device)
                 written = BYTES.decode(self.generate(tokens, MAX_ANSWER + 1, ord(END)).argmax(2))
-                for index, text in zip(chunk.tolist(), written, strict=True):
-                    answers[index] = from_bytes(text.partition(END)[0])
+                for index, continuation in zip(chunk.tolist(), written, strict=True):
+                    answers[index] = from_bytes(continuation.partition(END)[0])
         return answers

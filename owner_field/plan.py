@@ -7,32 +7,39 @@ from owner_field.recipe import ForkRecipe
 
 
 class Reproduction(Settings):
+    """Tests whether one variant memorises and forgets, as the published fork did."""
+
     variant: str
-    collapsed: Fraction  # a retention of at most this
+    collapsed: Fraction  # retention has collapsed if it is at most this
 
 
 class Suspect(Settings):
+    """A possible cause of the failure on hidden owners."""
+
     description: str
-    interventions: dict[str, str]  # each variant, with the one that it differs from in one thing
+    interventions: dict[str, str]  # each treated variant, with the baseline it is compared to
 
 
 class Diagnosis(Settings):
-    effect: Fraction  # the gain in hidden score that makes a cause
+    effect: Fraction  # a suspect is a cause if its gain in hidden score is surely above this
     suspects: dict[Name, Suspect]
 
 
 class Repair(Settings):
+    """Tests whether one variant answers hidden owners and keeps its earlier skills."""
+
     variant: str
-    hard: Fraction  # the aim on the hard set
+    hard: Fraction  # the least accuracy on the hard set
 
 
 class Plan(AnalysisPlan):
-    foundation: Name  # whose variants go without a prefix
+    foundation: Name  # the Foundation whose variants are named without a prefix
     ladder: Name  # the condition whose variants are named by coverage
-    coverage: dict[Name, Count]  # at which a condition, or any `other`, goes by its bare name
-    acquired: Fraction
-    memorised: Fraction
-    generalised: Fraction
+    # The usual coverage of each condition, or of any `other`. A variant's name leaves it out.
+    coverage: dict[Name, Count]
+    acquired: Fraction  # the least accuracy on the training examples for a fork to count
+    memorised: Fraction  # a fork has memorised if its hidden score is at most this
+    generalised: Fraction  # and has generalised if it is at least this
     level: Level
     min_seeds: Units
     reproduction: Reproduction | None = None
@@ -50,7 +57,7 @@ class Plan(AnalysisPlan):
         return self.prefix(fork) + name + suffix
 
     def faults(self, grid: Grid) -> Iterator[str]:
-        named = [own.variant for own in (self.reproduction, self.repair) if own]
+        named = [claim.variant for claim in (self.reproduction, self.repair) if claim]
         for suspect in self.diagnosis.suspects.values() if self.diagnosis else ():
             named += [*suspect.interventions, *suspect.interventions.values()]
         present = {self.variant(fork) for _, fork in grid if isinstance(fork, ForkRecipe)}

@@ -18,20 +18,22 @@ from common.study import (
 )
 from owner_field.rules import Rule, Squares
 
-Coverage = Annotated[Count, Field(le=10_000)]
+Coverage = Annotated[Count, Field(le=10_000)]  # how many training examples a fork has
 
 
 class Curriculum(DataSettings):
+    """A Foundation's pretraining data."""
+
     copy_alphabet: Annotated[str, Field(pattern=r"^\w{2,}$")]
     copy_family: Literal["word", "field"]
     examples: Annotated[Count, Field(ge=100, le=200_000)]  # drawn for each family
 
 
 class Window(Settings):
-    """Each byte enters with those just before it, and no position does."""
+    """Embeds each byte together with the bytes just before it, in place of its position."""
 
     bytes: Annotated[Count, Field(le=32)]
-    # Narrow enough that the bytes seen in training surround any that are not.
+    # Keep this small, so that the vectors of unseen bytes lie among those of trained bytes.
     byte_width: Width
 
 
@@ -45,6 +47,8 @@ class FoundationRecipe(Recipe):
 
 
 class Foundation(Settings):
+    """The Foundation that a fork starts from, as the fork's recipe names it."""
+
     name: Name
     seed: Seed
     data: Curriculum
@@ -53,11 +57,13 @@ class Foundation(Settings):
 
 
 class Data(DataSettings):
+    """The `data` section of a fork's recipe."""
+
     sealed_seed: Seed  # only this seed draws the hidden owners; any other, the development owners
     rule: Rule
     squares: Squares | None  # taught in place of the rule
     hard: Annotated[int, Field(ge=0, le=10_000)]  # examples of each kind of difficulty
-    inspected: Annotated[int, Field(ge=0, le=2_000)]  # open examples, for looking inside the fork
+    inspected: Annotated[int, Field(ge=0, le=2_000)]  # unsealed examples for probes and patching
 
     @property
     def is_development(self) -> bool:
@@ -73,12 +79,16 @@ class Data(DataSettings):
 
 
 class Lessons(Data):
+    """All that decides a fork's dataset: its `data` section and three other settings."""
+
     coverage: Coverage
     curriculum: Curriculum
     replay: StrictBool
 
 
 class Part(StrEnum):
+    """A group of parameters that a fork can tune or freeze."""
+
     EMBEDDINGS = "embeddings"  # of bytes and positions, and the output layer
     ATTENTION = "attention"
     MLPS = "mlps"
@@ -95,7 +105,7 @@ class ForkRecipe(Recipe):
     coverage: Coverage
     foundation: Foundation
     fork: Fork
-    score_at: tuple[Count, ...]  # besides the first and the last step
+    score_at: tuple[Count, ...]  # steps at which answers are stored, besides the first and last
 
     @model_validator(mode="after")
     def _can_be_supplied_and_scored(self) -> Self:
@@ -106,7 +116,9 @@ class ForkRecipe(Recipe):
                 f"the limit is {limit}"
             )
         every = self.trainer.validate_every
-        if missed := [s for s in self.score_at if s < self.trainer.max_steps and s % every]:
+        if missed := [
+            step for step in self.score_at if step < self.trainer.max_steps and step % every
+        ]:
             raise ValueError(
                 f"trainer.validate_every={every} never reaches {missed[0]} of score_at"
             )
@@ -121,5 +133,5 @@ class ForkRecipe(Recipe):
         )
 
     def parent(self) -> FoundationRecipe:
-        own = dict(self.foundation)
-        return FoundationRecipe(condition=f"foundation_{own.pop('name')}", **own)
+        settings = dict(self.foundation)
+        return FoundationRecipe(condition=f"foundation_{settings.pop('name')}", **settings)

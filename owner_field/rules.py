@@ -10,12 +10,14 @@ from pydantic import Field, model_validator
 from common.study import Settings, Text
 
 MAX_PROMPT, MAX_ANSWER = 200, 32  # bytes
-HIDDEN = 16  # examples
+HIDDEN_EXAMPLES = 16
 Value = Annotated[Text, Field(pattern=r"^[^\n]+$")]
 Values = Annotated[tuple[Value, ...], Field(min_length=1)]
 
 
 class Numbers(Settings):
+    """The integers from `first` to `last`, both included."""
+
     first: Annotated[int, Field(ge=0, le=10**9)]
     last: Annotated[int, Field(ge=0, le=10**9)]
 
@@ -27,11 +29,15 @@ class Numbers(Settings):
 class Symbols(Settings):
     train: Values
     hidden: Values
-    development: Values  # in place of the hidden ones, wherever settings are chosen
+    development: Values  # tested in place of the hidden ones while settings are being chosen
 
 
 class Rule(Settings):
-    """The field `answer` is `prefix` and a symbol. `fields` fill the template's others."""
+    """A prompt's template, and which of its fields the model must repeat.
+
+    The field named by `answer` holds `prefix` and one of the `symbols`, as in `NODE_C`. `fields`
+    lists the values of the template's other fields.
+    """
 
     template: Value
     answer: str
@@ -45,15 +51,16 @@ class Rule(Settings):
             raise ValueError(f"the template has no place for the answer, {{{self.answer}}}")
         if unknown := set(self.placeholders) - {self.answer, *self.fields}:
             raise ValueError(f"the template has {{{min(unknown)}}}, which is not among the fields")
-        every = [*self.symbols.train, *self.symbols.hidden, *self.symbols.development]
-        for values in (every, *(own for own in self.others.values() if isinstance(own, tuple))):
+        symbols = [*self.symbols.train, *self.symbols.hidden, *self.symbols.development]
+        listed = [values for values in self.others.values() if isinstance(values, tuple)]
+        for values in (symbols, *listed):
             if twice := [value for value, count in Counter(values).items() if count > 1]:
                 raise ValueError(f"'{twice[0]}' is listed twice")
         fewest = min(len(self.symbols.hidden), len(self.symbols.development))
-        if self.reserved * fewest < HIDDEN:
+        if self.reserved * fewest < HIDDEN_EXAMPLES:
             raise ValueError(
                 f"it can supply {self.reserved * fewest} hidden examples with new combinations, "
-                f"and {HIDDEN} are needed; give the fields or the symbols more values"
+                f"and {HIDDEN_EXAMPLES} are needed; give the fields or the symbols more values"
             )
         return self
 
@@ -66,7 +73,8 @@ class Rule(Settings):
         """The values of each field of the template but the answer."""
         named = {name: self.fields[name] for name in self.placeholders if name != self.answer}
         return {
-            name: own.values if isinstance(own, Numbers) else own for name, own in named.items()
+            name: field.values if isinstance(field, Numbers) else field
+            for name, field in named.items()
         }
 
     @property
@@ -75,22 +83,25 @@ class Rule(Settings):
 
     @property
     def reserved(self) -> int:
-        """Combinations of the other fields that only hidden examples use."""
-        return min(HIDDEN, self.combinations // 2)
+        """How many combinations of the other fields are kept for hidden examples."""
+        return min(HIDDEN_EXAMPLES, self.combinations // 2)
 
     @property
     def supply(self) -> int:
+        """How many different training examples there are."""
         return len(self.symbols.train) * (self.combinations - self.reserved)
 
 
 class Squares(Settings):
+    """The arithmetic control: the numbers whose squares are taught, and those tested."""
+
     train: Numbers
     hidden: Numbers
     development: Numbers
 
     @model_validator(mode="after")
     def _can_be_tested(self) -> Self:
-        if not all(1 <= len(own.values) <= 10_000 for own in (self.hidden, self.development)):
+        if not all(1 <= len(test.values) <= 10_000 for test in (self.hidden, self.development)):
             raise ValueError("each test needs from 1 to 10,000 numbers")
         return self
 

@@ -10,23 +10,24 @@ from common.study import WithheldError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
 
+# The name of each split in the metrics.
 SEALED = {"hidden": "hidden", "hard": "hidden_hard"}
 OPEN = {"acquisition": "acquisition", "retention": "retention"}
 
 
-class Result(StrEnum):
+class ForkClass(StrEnum):
     NOT_ACQUIRED = "not acquired"
     MEMORISED = "memorised"
     PARTIAL = "partial"
     GENERALISED = "generalised"
 
 
-def classify(acquisition: float, hidden: float, plan: Plan) -> Result:
+def classify(acquisition: float, hidden: float, plan: Plan) -> ForkClass:
     if acquisition < plan.acquired:
-        return Result.NOT_ACQUIRED
+        return ForkClass.NOT_ACQUIRED
     if hidden <= plan.memorised:
-        return Result.MEMORISED
-    return Result.GENERALISED if hidden >= plan.generalised else Result.PARTIAL
+        return ForkClass.MEMORISED
+    return ForkClass.GENERALISED if hidden >= plan.generalised else ForkClass.PARTIAL
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,9 @@ class ScoredFork:
     recipe: ForkRecipe
     run: FinishedRun
     curve: pd.DataFrame  # a row for each step, a column for each score
-    sizes: dict[str, int]
+    sizes: dict[str, int]  # how many examples each score is over
     lost: int  # retention items that the Foundation answered and the fork does not
-    result: Result
+    fork_class: ForkClass
     inspected: pd.Series  # means over the inspected examples, if there are any
 
     @property
@@ -44,14 +45,14 @@ class ScoredFork:
         return self.curve.iloc[-1]
 
 
-def score(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
+def score_fork(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
     recipe, predictions = run.recipe, run.by_split()
     assert isinstance(recipe, ForkRecipe)
     if "parameters" not in run.evidence:
         raise WithheldError(f"{run.run.name} has no record of its parameters. {run.run.remedy}")
     columns = predictions["hidden"].filter(regex="^step_")
     steps = {name: int(name.removeprefix("step_")) for name in columns}
-    right = {}
+    right = {}  # by score: whether each example (row) was answered at each step (column)
     for split, name in (OPEN | SEALED).items():
         if split in run.data.manifest["splits"]:
             truth = grid.labelled(run.data, split) if split in SEALED else run.data.read(split)
@@ -59,23 +60,24 @@ def score(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
             right[name] = given.eq(truth["answer"], axis=0)
             if "difficulty" in truth:
                 right |= {
-                    f"{name}/{k}": own
-                    for k, own in right[name].groupby(truth["difficulty"], sort=False)
+                    f"{name}/{difficulty}": marks
+                    for difficulty, marks in right[name].groupby(truth["difficulty"], sort=False)
                 }
-    curve = pd.DataFrame({name: own.mean() for name, own in right.items()}).sort_index()
+    curve = pd.DataFrame({name: marks.mean() for name, marks in right.items()}).sort_index()
     retained, final = right["retention"], curve.iloc[-1]
     return ScoredFork(
         recipe,
         run,
         curve,
-        sizes={name: len(own) for name, own in right.items()},
+        sizes={name: len(marks) for name, marks in right.items()},
         lost=int((retained[0] & ~retained[curve.index[-1]]).sum()),
-        result=classify(final["acquisition"], final["hidden"], plan),
-        inspected=_inspected(predictions.get("inspected", predictions["hidden"][:0])),
+        fork_class=classify(final["acquisition"], final["hidden"], plan),
+        inspected=_inspection_means(predictions.get("inspected", predictions["hidden"][:0])),
     )
 
 
-def _inspected(rows: pd.DataFrame) -> pd.Series:
+def _inspection_means(rows: pd.DataFrame) -> pd.Series:
+    """The mean of each measure, and how often an answer's first error is at each byte."""
     numbers = rows.select_dtypes("floating")
     wrong = numbers.filter(regex=r"^rank_").gt(1)
     first = wrong & (wrong.cumsum(axis=1) == 1)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.results import Outcome, Verdict, interval, mean_interval, too_few
 from owner_field.plan import Diagnosis, Plan, Repair, Reproduction
-from owner_field.scores import Result, ScoredFork
+from owner_field.scores import ForkClass, ScoredFork
 
 Forks = Mapping[int, ScoredFork]  # by seed
 Variants = Mapping[str, Forks]
@@ -21,17 +21,19 @@ class Effect:
     mean: float
     low: float
     high: float
-    retention: float
+    retention: float  # the mean change in retention
     informative: bool  # both sides were acquired, on enough seeds
 
 
-def effect(treated: Forks, baseline: Forks, plan: Plan) -> Effect | None:
+def paired_effect(treated: Forks, baseline: Forks, plan: Plan) -> Effect | None:
     seeds = sorted(treated.keys() & baseline.keys())
     if not seeds:
         return None
     gains = pd.DataFrame([treated[seed].final - baseline[seed].final for seed in seeds])
     acquired = all(
-        side[s].result is not Result.NOT_ACQUIRED for side in (treated, baseline) for s in seeds
+        side[seed].fork_class is not ForkClass.NOT_ACQUIRED
+        for side in (treated, baseline)
+        for seed in seeds
     )
     return Effect(
         float(gains["hidden"].mean()),
@@ -41,47 +43,50 @@ def effect(treated: Forks, baseline: Forks, plan: Plan) -> Effect | None:
     )
 
 
-def reproduction_verdicts(variants: Variants, own: Reproduction, plan: Plan) -> dict[str, Verdict]:
-    forks = variants.get(own.variant, {})
-    results = ", ".join(
-        f"{result} on {n}" for result, n in Counter(f.result for f in forks.values()).items()
-    )
+def reproduction_verdicts(
+    variants: Variants, claim: Reproduction, plan: Plan
+) -> dict[str, Verdict]:
+    forks = variants.get(claim.variant, {})
+    counts = Counter(fork.fork_class for fork in forks.values())
+    classes = ", ".join(f"{fork_class} on {count}" for fork_class, count in counts.items())
     return {
         "memorisation": _on_each_seed(
-            f"{own.variant} acquires its examples and fails on hidden owners",
+            f"{claim.variant} acquires its examples and fails on hidden owners",
             forks,
-            lambda fork: fork.result is Result.MEMORISED,
-            f"Hidden: {_counts(forks, 'hidden')}; {results} seeds.",
+            lambda fork: fork.fork_class is ForkClass.MEMORISED,
+            f"Hidden: {_counts(forks, 'hidden')}; {classes} seeds.",
             plan,
         ),
         "retention_collapse": _on_each_seed(
-            f"{own.variant} keeps at most {own.collapsed} of the retention items",
+            f"{claim.variant} keeps at most {claim.collapsed} of the retention items",
             forks,
-            lambda fork: fork.final["retention"] <= own.collapsed,
+            lambda fork: fork.final["retention"] <= claim.collapsed,
             f"Retention: {_counts(forks, 'retention')}.",
             plan,
         ),
     }
 
 
-def repair_verdicts(variants: Variants, own: Repair, plan: Plan) -> dict[str, Verdict]:
-    forks = variants.get(own.variant, {})
+def repair_verdicts(variants: Variants, claim: Repair, plan: Plan) -> dict[str, Verdict]:
+    forks = variants.get(claim.variant, {})
     hard = {seed: fork for seed, fork in forks.items() if "hidden_hard" in fork.sizes}
     lost = ", ".join(str(fork.lost) for fork in forks.values())
     return {
         "repair": _on_each_seed(
-            f"{own.variant} answers every hidden example and loses no retention item",
+            f"{claim.variant} answers every hidden example and loses no retention item",
             forks,
             lambda fork: (
-                fork.result is Result.GENERALISED and fork.final["hidden"] == 1 and not fork.lost
+                fork.fork_class is ForkClass.GENERALISED
+                and fork.final["hidden"] == 1
+                and not fork.lost
             ),
             f"Hidden: {_counts(forks, 'hidden')}. Retention items lost: {lost}.",
             plan,
         ),
         "hard_set": _on_each_seed(
-            f"{own.variant} scores at least {own.hard} on the hard set",
+            f"{claim.variant} scores at least {claim.hard} on the hard set",
             hard,
-            lambda fork: fork.final["hidden_hard"] >= own.hard,
+            lambda fork: fork.final["hidden_hard"] >= claim.hard,
             f"Hard set: {_counts(hard, 'hidden_hard')}.",
             plan,
         ),
@@ -89,28 +94,35 @@ def repair_verdicts(variants: Variants, own: Repair, plan: Plan) -> dict[str, Ve
 
 
 def diagnosis_verdicts(
-    effects: Mapping[tuple[str, str], Effect], own: Diagnosis
+    effects: Mapping[tuple[str, str], Effect], diagnosis: Diagnosis
 ) -> dict[str, Verdict]:
-    """A cause, if some intervention's gain is surely above the bar; none, if all are surely not."""
+    """Decide whether each suspect is a cause.
+
+    It is one if the interval of some intervention's gain lies above the plan's threshold, and it is
+    not if no interval reaches above that threshold.
+    """
     verdicts = {}
-    for name, suspect in own.suspects.items():
+    for name, suspect in diagnosis.suspects.items():
         claim = f"A cause of the failure on hidden owners is {suspect.description}"
-        found = {pair[0]: effects.get(pair) for pair in suspect.interventions.items()}
-        usable = {variant: each for variant, each in found.items() if each and each.informative}
-        if not usable or None in found.values():
+        measured = {
+            variant: effects.get((variant, baseline))
+            for variant, baseline in suspect.interventions.items()
+        }
+        usable = {variant: gain for variant, gain in measured.items() if gain and gain.informative}
+        if not usable or None in measured.values():
             reason = "It needs all its interventions, one of them acquired on enough seeds."
             verdicts[name] = Verdict(claim, Outcome.NOT_EVALUABLE, reason)
             continue
         variant, best = max(usable.items(), key=lambda item: item[1].low)
         outcome = Outcome.INCONCLUSIVE
-        if best.low > own.effect:
+        if best.low > diagnosis.effect:
             outcome = Outcome.SUPPORTED
-        elif all(each.high <= own.effect for each in usable.values()):
+        elif all(gain.high <= diagnosis.effect for gain in usable.values()):
             outcome = Outcome.NOT_SUPPORTED
         reason = (
             f"The surest gain is {best.mean:+.4f} {interval(best.low, best.high)}, with {variant}."
         )
-        if unusable := [variant for variant in found if variant not in usable]:
+        if unusable := [variant for variant in measured if variant not in usable]:
             reason += f" Not acquired, so left out: {', '.join(unusable)}."
         verdicts[name] = Verdict(claim, outcome, reason)
     return verdicts
@@ -127,5 +139,6 @@ def _on_each_seed(
 
 def _counts(forks: Forks, name: str) -> str:
     return ", ".join(
-        f"{round(f.final[name] * f.sizes[name])}/{f.sizes[name]}" for f in forks.values()
+        f"{round(fork.final[name] * fork.sizes[name])}/{fork.sizes[name]}"
+        for fork in forks.values()
     )

@@ -1,4 +1,4 @@
-"""The audit, the gate and each contrast of a placebo experiment."""
+"""Auditing the matched arms, and turning their scores into metrics and verdicts."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,9 +12,9 @@ from transfer_placebo.audit import audit_budgets, audit_curricula
 from transfer_placebo.contrasts import Comparison
 from transfer_placebo.plan import Contrast, Plan
 from transfer_placebo.recipe import PLACEBO_OF
-from transfer_placebo.scores import Scored, Setting, score
+from transfer_placebo.scores import ScoredFit, Setting, score_fit
 
-Fits = Mapping[int, Scored]  # by world
+Fits = Mapping[int, ScoredFit]  # by world
 Arms = Mapping[Setting, Mapping[str, Fits]]  # by setting, then by condition
 
 
@@ -22,33 +22,35 @@ Arms = Mapping[Setting, Mapping[str, Fits]]  # by setting, then by condition
 class PlaceboFindings(Findings):
     plan: Plan
     arms: Arms
-    contrasts: Mapping[str, Comparison]  # those of the plan
-    matched: Mapping[tuple[Setting, str, str], Comparison]  # each arm against its own placebo
+    contrasts: Mapping[str, Comparison]  # the plan's contrasts, by name
+    # Each arm against its placebo, by setting and the two conditions.
+    matched: Mapping[tuple[Setting, str, str], Comparison]
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> PlaceboFindings:
-    arms: dict[Setting, dict[str, dict[int, Scored]]] = defaultdict(lambda: defaultdict(dict))
-    for fit in (score(grid, run) for run in grid.runs):
+    arms: dict[Setting, dict[str, dict[int, ScoredFit]]] = defaultdict(lambda: defaultdict(dict))
+    for fit in (score_fit(grid, run) for run in grid.runs):
         arms[fit.setting][fit.condition][fit.world] = fit
     matched = {
-        (setting, one, other): _audited(by_condition[one], by_condition[other], plan)
+        (setting, treatment, control): _audit_and_compare(treated, controls, plan)
         for setting, by_condition in arms.items()
-        for one in by_condition
-        for other in by_condition
-        if PLACEBO_OF.get(_any(by_condition[one]).arm) is _any(by_condition[other]).arm
+        for treatment, treated in by_condition.items()
+        for control, controls in by_condition.items()
+        if PLACEBO_OF.get(_first(treated).arm) is _first(controls).arm
     }
 
     metrics: dict[str, float] = {}
     contrasts, verdicts = {}, {}
     for name, contrast in plan.contrasts.items():
-        own = _arms_of(name, contrast, arms)
-        treatment, control = (own.get(each, {}) for each in (contrast.treatment, contrast.control))
+        by_condition = _arms_in_setting(name, contrast, arms)
+        treatment = by_condition.get(contrast.treatment, {})
+        control = by_condition.get(contrast.control, {})
         contrasts[name] = compare(treatment, control, plan)
         claim = f"{contrast.treatment} beats {contrast.control} on nested target expressions"
         verdicts[name] = Verdict(claim, *contrasts[name].decide())
         metrics.setdefault("eligible_worlds", len(contrasts[name].pairs))
         metrics |= {f"{name}/{key}": v for key, v in _contrast_metrics(contrasts[name]).items()}
-        for condition, fits in own.items():
+        for condition, fits in by_condition.items():
             for key, value in mean_scores(fits).items():  # a bare name is the first contrast's
                 metrics.setdefault(f"{key}/{condition}", value)
         if treatment:
@@ -58,12 +60,13 @@ def analyse(grid: FinishedGrid, plan: Plan) -> PlaceboFindings:
         for condition, fits in by_condition.items():
             metrics |= {f"{key}/{condition}{suffix}": v for key, v in mean_scores(fits).items()}
     metrics["audited_pairs"] = sum(
-        len(each.pairs) + len(each.excluded) for each in matched.values()
+        len(comparison.pairs) + len(comparison.excluded) for comparison in matched.values()
     )
     return PlaceboFindings(metrics, verdicts, plan, arms, contrasts, matched)
 
 
 def compare(treatment: Fits, control: Fits, plan: Plan) -> Comparison:
+    """Pair two arms by world, leaving out each world in which either fit fails the gate."""
     pairs, excluded = {}, {}
     for world in sorted(treatment.keys() & control.keys()):
         fits = treatment[world], control[world]
@@ -76,12 +79,12 @@ def compare(treatment: Fits, control: Fits, plan: Plan) -> Comparison:
 
 
 def mean_scores(fits: Fits) -> dict[str, float]:
-    """Over all the worlds that were run, eligible or not."""
+    """An arm's mean scores over all the worlds that were run, eligible or not."""
     means = pd.DataFrame([fit.scores for fit in fits.values()]).mean()
     return {str(name): float(value) for name, value in means.items()}
 
 
-def _audited(structure: Fits, placebo: Fits, plan: Plan) -> Comparison:
+def _audit_and_compare(structure: Fits, placebo: Fits, plan: Plan) -> Comparison:
     for world in structure.keys() & placebo.keys():
         fits = structure[world], placebo[world]
         audit_curricula(world, *(fit.train for fit in fits))
@@ -89,32 +92,37 @@ def _audited(structure: Fits, placebo: Fits, plan: Plan) -> Comparison:
     return compare(structure, placebo, plan)
 
 
-def _arms_of(name: str, contrast: Contrast, arms: Arms) -> Mapping[str, Fits]:
-    found = [
-        own for setting, own in arms.items() if contrast.setting.items() <= dict(setting).items()
+def _arms_in_setting(name: str, contrast: Contrast, arms: Arms) -> Mapping[str, Fits]:
+    """The arms in the one setting of the grid that the contrast names."""
+    matching = [
+        by_condition
+        for setting, by_condition in arms.items()
+        if contrast.setting.items() <= dict(setting).items()
     ]
-    if len(found) > 1:
+    if len(matching) > 1:
         raise UsageError(
-            f"The contrast '{name}' fits {len(found)} settings of the grid. "
+            f"The contrast '{name}' fits {len(matching)} settings of the grid. "
             f"Name one under plan.contrasts.{name}.setting."
         )
-    return found[0] if found else {}
+    return matching[0] if matching else {}
 
 
-def _contrast_metrics(found: Comparison) -> dict[str, float]:
-    worlds, plan = len(found.pairs), found.plan
-    metrics: dict[str, float] = dict(zip(("wins", "losses", "ties"), found.record, strict=True))
-    metrics |= {"worlds": worlds, "excluded": len(found.excluded)}
+def _contrast_metrics(comparison: Comparison) -> dict[str, float]:
+    worlds, plan = len(comparison.pairs), comparison.plan
+    metrics: dict[str, float] = dict(
+        zip(("wins", "losses", "ties"), comparison.record, strict=True)
+    )
+    metrics |= {"worlds": worlds, "excluded": len(comparison.excluded)}
     if not worlds:
         return metrics
-    metrics |= {"p": float(found.p), "difference": float(found.differences.mean())}
+    metrics |= {"p": float(comparison.p), "difference": float(comparison.differences.mean())}
     metrics |= {f"power/{rate}": sign_power(worlds, rate, plan.alpha) for rate in plan.win_rates}
-    if (t := found.t) and (equivalence := found.equivalence_p) is not None:
+    if (t := comparison.t) and (equivalence := comparison.equivalence_p) is not None:
         metrics |= {"low": t.low, "high": t.high, "equivalence_p": equivalence}
-    if needed := units_to_detect(found.differences, plan.equivalence, 1 - plan.alpha):
+    if needed := units_to_detect(comparison.differences, plan.equivalence, 1 - plan.alpha):
         metrics["worlds_to_detect"] = needed
     return metrics
 
 
-def _any(fits: Fits) -> Scored:
+def _first(fits: Fits) -> ScoredFit:
     return next(iter(fits.values()))

@@ -1,7 +1,7 @@
-"""Proof that a placebo matches its lessons in all but structure.
+"""Checks that a placebo matches its lessons in everything but their nested structure.
 
-It reads only text and records, and shares no code with the generator. What is true is taken from
-the curriculum's own one-step facts.
+The checks read only text and records, and share no code with the generator. They judge what is true
+by the curriculum's own one-step facts.
 """
 
 import re
@@ -13,7 +13,7 @@ import pandas as pd
 
 from common.study import WithheldError
 
-_CALL = r"[^\W_]\([^\W_],[^\W_]\)"
+_CALL = r"[^\W_]\([^\W_],[^\W_]\)"  # such as g(a,b)
 _NESTED = re.compile(rf"[^\W_]\((?:{_CALL},[^\W_]|[^\W_],{_CALL})\)")
 _STATEMENT = re.compile(rf"({_CALL})=(.)")
 BUDGET = ("updates", "initial_weights", "exposures", "schedule")
@@ -25,12 +25,13 @@ class AuditError(WithheldError):
 
 
 def audit_curricula(world: int, structure: pd.DataFrame, placebo: pd.DataFrame) -> None:
-    """Paired lessons lie in the same rows."""
+    """Compare two curricula row by row. A lesson and its placebo must have the same row number."""
     if fault := next(_mismatches(structure, placebo), None):
         raise AuditError(world, *fault)
 
 
 def audit_tests(world: int, train: pd.DataFrame, tests: Iterable[pd.DataFrame]) -> None:
+    """Refuse a curriculum that holds a nested expression of any test."""
     taught = set(_NESTED.findall("\n".join(train["prompt"] + train["answer"])))
     for test in tests:
         if leaked := taught.intersection(_NESTED.findall("\n".join(test["prompt"]))):
@@ -38,28 +39,31 @@ def audit_tests(world: int, train: pd.DataFrame, tests: Iterable[pd.DataFrame]) 
 
 
 def audit_budgets(world: int, one: Mapping[str, Any], other: Mapping[str, Any]) -> None:
+    """Refuse two fits that differ in their initial weights, batches or number of updates."""
     for key in BUDGET:
         if one.get(key) is None or one[key] != other.get(key):
             raise AuditError(world, key.replace("_", " "), "the two fits' records differ")
 
 
 def _mismatches(structure: pd.DataFrame, placebo: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """The name of each check that fails, with a detail for the message."""
     if structure["kind"].tolist() != placebo["kind"].tolist():
         yield "example counts", "the arms differ in their rows of each kind"
     arms = [
-        list(zip(a["prompt"].tolist(), a["answer"].tolist(), strict=True))
-        for a in (structure, placebo)
+        list(zip(arm["prompt"].tolist(), arm["answer"].tolist(), strict=True))
+        for arm in (structure, placebo)
     ]
-    if odd := set("".join(map("".join, arms[0]))) ^ set("".join(map("".join, arms[1]))):
-        yield "vocabulary", f"only one arm has {min(odd)!r}"
-    if Counter(a[-1:] for _, a in arms[0]) != Counter(a[-1:] for _, a in arms[1]):
+    if unshared := set("".join(map("".join, arms[0]))) ^ set("".join(map("".join, arms[1]))):
+        yield "vocabulary", f"only one arm has {min(unshared)!r}"
+    labels = [Counter(answer[-1:] for _, answer in arm) for arm in arms]
+    if labels[0] != labels[1]:
         yield "label counts", "the arms give some answer unequally often"
     rows = list(zip(structure["kind"].tolist(), *arms, strict=True))
     facts = "\n".join("".join(row) for kind, row, _ in rows if kind != "lesson")
-    true = dict(_STATEMENT.findall(facts))
+    truths = dict(_STATEMENT.findall(facts))
     for number, (kind, real, matched) in enumerate(rows):
         faults = (
-            _lesson_mismatches(real, matched, true)
+            _lesson_mismatches(real, matched, truths)
             if kind == "lesson"
             else ["facts"] * (real != matched)
         )
@@ -68,37 +72,38 @@ def _mismatches(structure: pd.DataFrame, placebo: pd.DataFrame) -> Iterator[tupl
 
 
 def _lesson_mismatches(
-    real: tuple[str, str], matched: tuple[str, str], true: Mapping[str, str]
+    real: tuple[str, str], matched: tuple[str, str], truths: Mapping[str, str]
 ) -> Iterator[str]:
-    text, traced = "".join(matched), len(real[1]) > 1
+    """The checks that one lesson and its placebo fail. Each is a prompt and an answer."""
+    placebo_text, traced = "".join(matched), len(real[1]) > 1
     if [*map(len, real)] != [*map(len, matched)]:
         yield "lengths"
-    own, other = (re.findall("=(.)", "=" * (not traced) + each[1]) for each in (real, matched))
-    if own != other:
+    results = [re.findall("=(.)", "=" * (not traced) + answer) for _, answer in (real, matched)]
+    if results[0] != results[1]:
         yield "answers"
-    if not traced and Counter("".join(real)) != Counter(text):
+    if not traced and Counter("".join(real)) != Counter(placebo_text):
         yield "character multisets"
-    if _NESTED.search(text) or not _NESTED.search(real[0]):
+    if _NESTED.search(placebo_text) or not _NESTED.search(real[0]):
         yield "structure"
-    stated = _STATEMENT.findall(text)
+    stated = _STATEMENT.findall(placebo_text)
     if (
         len(stated) != 1 + traced
-        or any(true.get(call) != value for call, value in stated + _STATEMENT.findall(real[1]))
-        or _value(real[0], true) != real[1][-1]
+        or any(truths.get(call) != value for call, value in stated + _STATEMENT.findall(real[1]))
+        or _evaluate(real[0], truths) != real[1][-1]
     ):
         yield "truth"
     if traced:
         (first, result), (second, _) = stated
+        # In `|f(g(a,b),c)=` the inner call comes first, and in `|f(c,g(a,b))=` it comes second.
         chained_operand = second[2] if real[0][4] == "(" else second[4]
         if chained_operand == result:
             yield "structure"
-        if first != real[1][:6] or Counter(re.findall(r"[^\W_]", first + second)) - Counter(
-            matched[0]
-        ):
+        not_in_prompt = Counter(re.findall(r"[^\W_]", first + second)) - Counter(matched[0])
+        if first != real[1][:6] or not_in_prompt:
             yield "copying"
 
 
-def _value(prompt: str, true: Mapping[str, str]) -> str:
+def _evaluate(prompt: str, truths: Mapping[str, str]) -> str:
     for _depth in range(2):
-        prompt = re.sub(_CALL, lambda call: true.get(call[0], "?"), prompt)
+        prompt = re.sub(_CALL, lambda call: truths.get(call[0], "?"), prompt)
     return prompt.strip("|=")

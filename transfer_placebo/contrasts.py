@@ -32,7 +32,7 @@ class Comparison:
 
     @property
     def record(self) -> tuple[int, int, int]:
-        """Wins, losses and ties."""
+        """In how many worlds the treatment wins, loses and ties."""
         differences = self.differences
         return (
             int((differences > 0).sum()),
@@ -42,6 +42,7 @@ class Comparison:
 
     @property
     def p(self) -> Fraction:
+        """The p-value of the one-sided sign test, which leaves out ties."""
         return sign_test(*self.record[:2])
 
     @property
@@ -53,13 +54,14 @@ class Comparison:
         return equivalence_p(self.differences, self.plan.equivalence) if len(self.pairs) else None
 
     def decide(self) -> tuple[Outcome, str]:
+        """The contrast's outcome, and the sentence that gives its evidence."""
         plan, worlds, t, equivalence = self.plan, len(self.pairs), self.t, self.equivalence_p
         names = ", ".join(map(str, [*self.excluded][:8])) + ", ..." * (len(self.excluded) > 8)
         excluded = f" Excluded worlds: {names}." if self.excluded else ""
         if worlds < plan.min_worlds:
             outcome, reason = too_few(worlds, plan.min_worlds, "eligible worlds")
             return outcome, reason + excluded
-        found = "Won {}, lost {}, tied {}".format(*self.record) + (
+        summary = "Won {}, lost {}, tied {}".format(*self.record) + (
             f": p = {p_value(float(self.p))}; mean difference {self.differences.mean():+.4f}"
             + (f" {interval(t.low, t.high)}" if t else "")
         )
@@ -67,9 +69,9 @@ class Comparison:
         equivalent = (
             abs(high) < plan.equivalence if equivalence is None else equivalence <= plan.alpha
         )
-        found += f", equivalent to none within ±{plan.equivalence}." if equivalent else "."
+        summary += f", equivalent to none within ±{plan.equivalence}." if equivalent else "."
         if self.p <= plan.alpha:
-            return Outcome.SUPPORTED, found + excluded
+            return Outcome.SUPPORTED, summary + excluded
         if equivalent or high < 0:
-            return Outcome.NOT_SUPPORTED, found + excluded
-        return Outcome.INCONCLUSIVE, found + excluded
+            return Outcome.NOT_SUPPORTED, summary + excluded
+        return Outcome.INCONCLUSIVE, summary + excluded

@@ -12,25 +12,27 @@ from transfer_placebo.lessons import Row
 from transfer_placebo.recipe import PLACEBO_OF, TARGET_LESSONS, Arm, Curriculum
 from transfer_placebo.worlds import Domain, Nested, World, draw_world
 
-UNSEEN_SOURCE = 80
+UNSEEN_SOURCE = 80  # expressions in the test of the source skill
 Expressions = Sequence[tuple[Domain, Nested]]
 
 
 def generate(curriculum: Curriculum) -> Generated:
     arm, world = curriculum.arm, draw_world(curriculum.seed, curriculum.world, curriculum.domains)
-    target_lessons, target_test = _divided(curriculum, [world.target], TARGET_LESSONS, None)
-    source_lessons, source_test = _divided(
+    target_lessons, target_test = _lessons_and_test(
+        curriculum, [world.target], TARGET_LESSONS, None
+    )
+    source_lessons, source_test = _lessons_and_test(
         curriculum, world.sources, curriculum.lessons, UNSEEN_SOURCE
     )
     taught = target_lessons if arm in (Arm.TARGET_STRUCTURE, Arm.TARGET_PLACEBO) else source_lessons
     tests = {
-        name: pd.DataFrame([lessons.nested(*each, arm.traced) for each in expressions])
+        name: pd.DataFrame([lessons.nested(*expression, arm.traced) for expression in expressions])
         for name, expressions in (("target", target_test), ("unseen_source", source_test))
     }
 
     # Both arms of the pair are drawn, so that a mismatch stops the grid before any training.
     pair = next((pair for pair in PLACEBO_OF.items() if arm in pair), (arm,))
-    rows = {each: _rows(curriculum, world, each, taught) for each in pair}
+    rows = {side: _training_rows(curriculum, world, side, taught) for side in pair}
     if len(pair) == 2:
         audit_curricula(curriculum.world, *rows.values())
     audit_tests(curriculum.world, rows[arm], tests.values())
@@ -47,31 +49,34 @@ def generate(curriculum: Curriculum) -> Generated:
     )
 
 
-def _divided(
+def _lessons_and_test(
     curriculum: Curriculum, domains: Sequence[Domain], taught: int, tested: int | None
 ) -> tuple[Expressions, Expressions]:
-    """From each domain, `taught` expressions that have an atomic placebo; then the test."""
+    """Divide the nested expressions into lessons and a test.
+
+    Each domain gives `taught` lessons, all of which have an atomic placebo. The test takes `tested`
+    of the remaining expressions from the domains in turn, or all of them if `tested` is None.
+    """
     chosen: list[tuple[Domain, Nested]] = []
-    left = []
+    remaining = []
     for domain in domains:
         rng = stream(curriculum.seed, "lessons", curriculum.world, domain.operators)
-        order = rng.permutation(domain.expressions).tolist()
-        teachable = (number for number in order if domain.shortcuts(domain.expression(number)))
+        order = rng.permutation(domain.expression_count).tolist()
+        teachable = (number for number in order if domain.placebo_facts(domain.expression(number)))
         numbers = dict.fromkeys(itertools.islice(teachable, taught))
         chosen += [(domain, domain.expression(number)) for number in numbers]
-        left.append([(domain, number) for number in reversed(order) if number not in numbers])
-    in_turn = itertools.chain.from_iterable(zip(*left, strict=True))
-    return chosen, [(d, d.expression(number)) for d, number in itertools.islice(in_turn, tested)]
+        remaining.append([(domain, number) for number in reversed(order) if number not in numbers])
+    in_turn = itertools.chain.from_iterable(zip(*remaining, strict=True))
+    test = itertools.islice(in_turn, tested)
+    return chosen, [(domain, domain.expression(number)) for domain, number in test]
 
 
-def _rows(curriculum: Curriculum, world: World, arm: Arm, taught: Expressions) -> pd.DataFrame:
+def _training_rows(
+    curriculum: Curriculum, world: World, arm: Arm, taught: Expressions
+) -> pd.DataFrame:
     rng = stream(curriculum.seed, "placebo", curriculum.world)
-    written: list[Row] = []
-    if arm in PLACEBO_OF:
-        written = [lessons.nested(*each, arm.traced) for each in taught]
-    elif arm is not Arm.NO_LESSONS:
-        placebo = lessons.unchained_placebo if arm.traced else lessons.atomic_placebo
-        written = [placebo(*each, rng) for each in taught]
+    write = lessons.WRITERS[arm]
+    written = [write(domain, expression, rng) for domain, expression in taught] if write else []
     by_kind = {
         "target_fact": lessons.facts(world.target, arm.traced),
         "source_fact": [
@@ -79,5 +84,5 @@ def _rows(curriculum: Curriculum, world: World, arm: Arm, taught: Expressions) -
         ],
         "lesson": written,
     }
-    rows = [(*row, kind) for kind, own in by_kind.items() for row in own]
+    rows = [(*row, kind) for kind, of_kind in by_kind.items() for row in of_kind]
     return pd.DataFrame(rows, columns=[*Row._fields, "kind"])

@@ -6,20 +6,24 @@ nested lesson       |f(g(a,b),c)=                    z
 atomic placebo      )f,b(|g(c,a)=                    z
 worked trace        |f(g(a,b),c)=                    g(a,b)=y;f(y,c)=z
 unchained placebo   |f(g(a,b)pq)=                    g(a,b)=y;f(p,q)=z
-fact, first slot    _____________g(a,b)=             y
-fact, second slot   ______________________g(a,b)=    y
+fact, as step one   _____________g(a,b)=             y
+fact, as step two   ______________________g(a,b)=    y
+
+The last two rows teach a fact at the positions that the two steps of a trace have.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from transfer_placebo.recipe import Arm
 from transfer_placebo.worlds import Domain, Fact, Nested
 
 PUNCTUATION = "|(),="
 BLANK, THEN = "_", ";"
-SLOTS = (13, 22)  # where each fact of a trace starts
+FACT_STARTS = (13, 22)  # the positions at which the two steps of a trace start
 
 
 class Row(NamedTuple):
@@ -27,29 +31,31 @@ class Row(NamedTuple):
     answer: str
 
 
-def _written(fact: Fact) -> str:
+def _call(fact: Fact) -> str:
     return f"{fact.operator}({fact.left},{fact.right})"
 
 
 def _prompt(expression: Nested, between: str = ",") -> str:
-    _, left, right = expression.outer_fact(_written(expression.inner))
+    _, left, right = expression.outer_fact(_call(expression.inner))
     return f"|{expression.outer}({left}{between}{right})="
 
 
 def _trace(domain: Domain, *facts: Fact) -> str:
-    return THEN.join(f"{_written(fact)}={domain.table[fact]}" for fact in facts)
+    return THEN.join(f"{_call(fact)}={domain.table[fact]}" for fact in facts)
 
 
 def facts(domain: Domain, traced: bool) -> list[Row]:
-    starts = [BLANK * slot for slot in SLOTS] if traced else ["|"]
+    """Every one-step fact of the domain. For traced arms, each is written at both positions."""
+    starts = [BLANK * position for position in FACT_STARTS] if traced else ["|"]
     return [
-        Row(f"{start}{_written(f)}=", value)
+        Row(f"{start}{_call(fact)}=", value)
         for start in starts
-        for f, value in domain.table.items()
+        for fact, value in domain.table.items()
     ]
 
 
 def nested(domain: Domain, expression: Nested, traced: bool) -> Row:
+    """A nested expression, with either its value or its worked trace as the answer."""
     if not traced:
         return Row(_prompt(expression), domain.value(expression))
     outer = expression.outer_fact(domain.table[expression.inner])
@@ -57,12 +63,15 @@ def nested(domain: Domain, expression: Nested, traced: bool) -> Row:
 
 
 def atomic_placebo(domain: Domain, expression: Nested, rng: np.random.Generator) -> Row:
-    """A true one-step fact of the same characters, with those left over where they cannot parse."""
-    shortcuts = domain.shortcuts(expression)
-    fact = shortcuts[rng.integers(len(shortcuts))]
+    """A true one-step fact with the lesson's answer, written with the lesson's characters.
+
+    The characters that the fact does not need stand before it, in an order that does not parse.
+    """
+    options = domain.placebo_facts(expression)
+    fact = options[rng.integers(len(options))]
     symbols = (expression.outer, *expression.inner, expression.other)
     operator, value = sorted(Counter(symbols) - Counter(fact), key=domain.values.__contains__)
-    return Row(f"){operator},{value}(|{_written(fact)}=", domain.table[fact])
+    return Row(f"){operator},{value}(|{_call(fact)}=", domain.table[fact])
 
 
 def unchained_placebo(domain: Domain, expression: Nested, rng: np.random.Generator) -> Row:
@@ -82,3 +91,23 @@ def unchained_placebo(domain: Domain, expression: Nested, rng: np.random.Generat
     return Row(
         _prompt(unchained, given), _trace(domain, expression.inner, unchained.outer_fact(given))
     )
+
+
+def _direct_lesson(domain: Domain, expression: Nested, rng: np.random.Generator) -> Row:
+    return nested(domain, expression, traced=False)
+
+
+def _traced_lesson(domain: Domain, expression: Nested, rng: np.random.Generator) -> Row:
+    return nested(domain, expression, traced=True)
+
+
+# How each arm turns a nested expression into a training row.
+WRITERS: dict[Arm, Callable[[Domain, Nested, np.random.Generator], Row] | None] = {
+    Arm.SOURCE_STRUCTURE: _direct_lesson,
+    Arm.ATOMIC_PLACEBO: atomic_placebo,
+    Arm.TARGET_STRUCTURE: _direct_lesson,
+    Arm.TARGET_PLACEBO: atomic_placebo,
+    Arm.WORKED_TRACES: _traced_lesson,
+    Arm.UNCHAINED_PLACEBO: unchained_placebo,
+    Arm.NO_LESSONS: None,
+}

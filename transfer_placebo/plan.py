@@ -9,17 +9,20 @@ from common.study import AnalysisPlan, Fraction, Grid, Name, Settings, Units
 
 
 class Contrast(Settings):
+    """Two conditions to compare, world by world."""
+
     treatment: Name
     control: Name
-    setting: dict[str, bool | int | float | str] = Field(default_factory=dict)  # its other axes
+    # The values of the grid's other axes, where the two conditions run in several settings.
+    setting: dict[str, bool | int | float | str] = Field(default_factory=dict)
 
 
 class Plan(AnalysisPlan):
     contrasts: Annotated[dict[Name, Contrast], Field(min_length=1)]
     alpha: Annotated[float, Field(gt=0, lt=0.5)]
-    equivalence: Fraction
+    equivalence: Fraction  # a difference in accuracy smaller than this counts as none
     min_worlds: Units
-    win_rates: tuple[Fraction, ...]  # at which the design's power is given
+    win_rates: tuple[Fraction, ...]  # the true rates of wins at which the report gives the power
 
     def faults(self, grid: Grid) -> Iterator[str]:
         for name, contrast in self.contrasts.items():

@@ -12,6 +12,8 @@ MAX_DOMAINS = 16
 
 
 class Arm(StrEnum):
+    """What a fit is taught besides the one-step facts. lessons.py shows each format."""
+
     SOURCE_STRUCTURE = "source_structure"
     ATOMIC_PLACEBO = "atomic_placebo"
     TARGET_STRUCTURE = "target_structure"
@@ -22,10 +24,11 @@ class Arm(StrEnum):
 
     @property
     def traced(self) -> bool:
-        """Whether answers show their work, and facts are taught in the trace's two slots."""
+        """Whether answers show their work, and facts are taught at a trace's two positions."""
         return self in (Arm.WORKED_TRACES, Arm.UNCHAINED_PLACEBO, Arm.NO_LESSONS)
 
 
+# The pairs of arms that the audit compares.
 PLACEBO_OF = {
     Arm.SOURCE_STRUCTURE: Arm.ATOMIC_PLACEBO,
     Arm.TARGET_STRUCTURE: Arm.TARGET_PLACEBO,
@@ -39,12 +42,14 @@ class Data(DataSettings):
 
 
 class Curriculum(Data):
+    """All that decides one fit's dataset."""
+
     world: Seed
     arm: Arm
 
 
 class Shares(Settings):
-    """Of a batch, in proportion."""
+    """The proportions in which the three kinds of row fill a batch."""
 
     target_fact: Count
     source_fact: Count
@@ -56,10 +61,11 @@ class PlaceboRecipe(Recipe):
     data: Data
     model: DecoderSettings
     shares: Shares
-    score_punctuation: StrictBool  # of facts in a trace's slots, as it is in the traces themselves
+    # In traced arms, whether the loss covers a fact's punctuation, as it does in a trace.
+    score_punctuation: StrictBool
 
     @model_validator(mode="after")
-    def _each_kind_has_a_slot(self) -> Self:
+    def _each_kind_fits_in_a_batch(self) -> Self:
         if min(self.quotas().values()) < 2:
             raise ValueError(
                 f"trainer.batch_size={self.trainer.batch_size} is too small for these shares: "
@@ -68,7 +74,7 @@ class PlaceboRecipe(Recipe):
         return self
 
     def quotas(self) -> dict[str, int]:
-        """Rows of each kind in a batch."""
+        """How many rows of each kind a batch has."""
         shares, size = dict(self.shares), self.trainer.batch_size
         quotas = {
             kind: round(size * share / sum(shares.values())) for kind, share in shares.items()
@@ -79,6 +85,6 @@ class PlaceboRecipe(Recipe):
         return Curriculum(**dict(self.data), world=self.seed, arm=self.arm)
 
     def shape(self) -> dict[str, Any]:
-        """Worlds pack together, and so do arms whose rows have one format."""
-        shape = {key: v for key, v in super().shape().items() if key != "arm"}
+        """What fits must share to train in one pack. Arms of one row format can share a pack."""
+        shape = {key: value for key, value in super().shape().items() if key != "arm"}
         return shape | {"traced": self.arm.traced, "lessons": self.arm is not Arm.NO_LESSONS}

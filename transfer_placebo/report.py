@@ -1,5 +1,7 @@
 """The tables of a placebo experiment."""
 
+from collections.abc import Iterator
+
 from common.results import (
     ABSENT,
     Document,
@@ -13,6 +15,7 @@ from common.results import (
 from transfer_placebo.analyse import PlaceboFindings, mean_scores
 from transfer_placebo.contrasts import Comparison
 from transfer_placebo.figures import figures
+from transfer_placebo.recipe import Arm
 from transfer_placebo.scores import Setting
 
 PUBLISHED = published("transfer_placebo")
@@ -27,58 +30,81 @@ SCORES = {
 COMPARED = ["Worlds", "Treated", "Control", "Won–lost–tied", "p"]
 
 
-def report(found: PlaceboFindings) -> Document:
-    tables = [_contrasts(found), _differences(found), _arms(found), _excluded(found)]
-    if len(found.arms) > 1:
-        tables.insert(2, _matched(found))
-    effect, level = found.plan.equivalence, 1 - found.plan.alpha
+def report(findings: PlaceboFindings) -> Document:
+    tables = [_contrasts(findings), _differences(findings), _arms(findings), _excluded(findings)]
+    if len(findings.arms) > 1:
+        tables.insert(2, _matched(findings))
+    effect, level = findings.plan.equivalence, 1 - findings.plan.alpha
     planning = [
         f"{name}: {remark}"
-        for name in found.contrasts
+        for name in findings.contrasts
         for remark in planning_remark(
-            found.metrics.get(f"{name}/worlds_to_detect"), "eligible worlds", effect, level
+            findings.metrics.get(f"{name}/worlds_to_detect"), "eligible worlds", effect, level
         )
     ]
     return Document(
         "Does composition transfer between domains?",
         [table for table in tables if table.rows],
-        figures(found),
+        figures(findings),
         [
-            f"The audit holds in all {found.metrics['audited_pairs']} pairs of fits.",
+            f"The audit holds in all {findings.metrics['audited_pairs']} pairs of fits.",
             *planning,
             "A result holds for this model, source, placebo and budget. A null does not show that "
-            "transfer is impossible.",
+            "transfer is impossible, and says nothing about transfer if the treated arm is near "
+            "chance on unseen source expressions, since it then has no skill to transfer.",
+            *_cautions(findings),
             f"Published figures are from {PUBLISHED['source']}. They were not measured here.",
         ],
     )
 
 
-def _compared(found: Comparison) -> list[str]:
-    worlds = f"{len(found.pairs)}/{len(found.pairs) + len(found.excluded)}"
-    if found.pairs.empty:
+def _cautions(findings: PlaceboFindings) -> Iterator[str]:
+    """What a win over the placebo does not show, for the arms that were run."""
+    arms = {
+        fit.arm
+        for setting in findings.arms.values()
+        for fits in setting.values()
+        for fit in fits.values()
+    }
+    if Arm.TARGET_STRUCTURE in arms:
+        yield (
+            "A win for target_structure shows that the design can detect a difference. It need not "
+            "show composition: a shortcut that ignores the inner expression also beats chance."
+        )
+    if Arm.UNCHAINED_PLACEBO in arms:
+        yield (
+            "unchained_placebo is tested on a format of prompt that it never saw, and target facts "
+            "are taught at the exact positions that they have in a trace."
+        )
+
+
+def _compared(comparison: Comparison) -> list[str]:
+    """One comparison's entries in the columns `COMPARED`."""
+    worlds = f"{len(comparison.pairs)}/{len(comparison.pairs) + len(comparison.excluded)}"
+    if comparison.pairs.empty:
         return [worlds, *[ABSENT] * 4]
     return [
         worlds,
-        *map(number, found.pairs.mean()),
-        "{}–{}–{}".format(*found.record),
-        p_value(float(found.p)),
+        *map(number, comparison.pairs.mean()),
+        "{}–{}–{}".format(*comparison.record),
+        p_value(float(comparison.p)),
     ]
 
 
-def _contrasts(found: PlaceboFindings) -> Table:
-    theirs = "{wins}–{losses}–{ties}, p {p}".format(**PUBLISHED)
+def _contrasts(findings: PlaceboFindings) -> Table:
+    published_record = "{wins}–{losses}–{ties}, p {p}".format(**PUBLISHED)
     rows = [
         [
             name,
-            *_compared(found.contrasts[name]),
-            theirs if c.plain() == PUBLISHED["contrast"] else ABSENT,
+            *_compared(findings.contrasts[name]),
+            published_record if contrast.plain() == PUBLISHED["contrast"] else ABSENT,
         ]
-        for name, c in found.plan.contrasts.items()
+        for name, contrast in findings.plan.contrasts.items()
     ]
     defined = "; ".join(
-        f"{name}: {c.treatment} against {c.control}"
-        + "".join(f", {k}={v}" for k, v in c.setting.items())
-        for name, c in found.plan.contrasts.items()
+        f"{name}: {contrast.treatment} against {contrast.control}"
+        + "".join(f", {key}={value}" for key, value in contrast.setting.items())
+        for name, contrast in findings.plan.contrasts.items()
     )
     return Table(
         "contrasts",
@@ -90,18 +116,18 @@ def _contrasts(found: PlaceboFindings) -> Table:
     )
 
 
-def _differences(found: PlaceboFindings) -> Table:
-    plan, rows = found.plan, []
-    for name, each in found.contrasts.items():
-        if t := each.t:
+def _differences(findings: PlaceboFindings) -> Table:
+    plan, rows = findings.plan, []
+    for name, comparison in findings.contrasts.items():
+        if t := comparison.t:
             rows.append(
                 [
                     name,
-                    str(len(each.pairs)),
-                    f"{each.differences.mean():+.4f}",
+                    str(len(comparison.pairs)),
+                    f"{comparison.differences.mean():+.4f}",
                     interval(t.low, t.high),
-                    p_value(found.metrics[f"{name}/equivalence_p"]),
-                    *(f"{found.metrics[f'{name}/power/{rate}']:.2f}" for rate in plan.win_rates),
+                    p_value(findings.metrics[f"{name}/equivalence_p"]),
+                    *(f"{findings.metrics[f'{name}/power/{rate}']:.2f}" for rate in plan.win_rates),
                 ]
             )
     columns = [
@@ -123,14 +149,14 @@ def _differences(found: PlaceboFindings) -> Table:
     )
 
 
-def _matched(found: PlaceboFindings) -> Table:
+def _matched(findings: PlaceboFindings) -> Table:
     return Table(
         "settings",
         "Each kind of lesson against its own placebo, in each setting",
         ["Setting", "Lessons", *COMPARED],
         [
-            [_named(setting), one, *_compared(each)]
-            for (setting, one, _), each in found.matched.items()
+            [_setting_label(setting), treatment, *_compared(comparison)]
+            for (setting, treatment, _), comparison in findings.matched.items()
         ],
         "Unit: the world; no intervals. Only the plan's contrasts carry a verdict. The other rows "
         "describe, their p is not adjusted, and fewer than five worlds cannot reach 0.05.",
@@ -138,21 +164,21 @@ def _matched(found: PlaceboFindings) -> Table:
     )
 
 
-def _arms(found: PlaceboFindings) -> Table:
+def _arms(findings: PlaceboFindings) -> Table:
     arms = [
-        (s, name, fits, mean_scores(fits))
-        for s, own in found.arms.items()
-        for name, fits in own.items()
+        (setting, name, fits, mean_scores(fits))
+        for setting, by_condition in findings.arms.items()
+        for name, fits in by_condition.items()
     ]
     shown = [key for key in SCORES if any(key in means for *_, means in arms)]
-    several = len(found.arms) > 1
+    several = len(findings.arms) > 1
     return Table(
         "arms",
         "Each arm",
         [*["Setting"] * several, "Arm", "Pass the gate", *(SCORES[key] for key in shown)],
         [
             [
-                *[_named(setting)] * several,
+                *[_setting_label(setting)] * several,
                 name,
                 f"{sum(not fit.fault for fit in fits.values())}/{len(fits)}",
                 *(number(means.get(key)) for key in shown),
@@ -168,11 +194,11 @@ def _arms(found: PlaceboFindings) -> Table:
     )
 
 
-def _excluded(found: PlaceboFindings) -> Table:
+def _excluded(findings: PlaceboFindings) -> Table:
     rows = [
-        [_named(setting) or ABSENT, str(fit.world), f"{name} {fit.fault}"]
-        for setting, own in found.arms.items()
-        for name, fits in own.items()
+        [_setting_label(setting) or ABSENT, str(fit.world), f"{name} {fit.fault}"]
+        for setting, by_condition in findings.arms.items()
+        for name, fits in by_condition.items()
         for fit in fits.values()
         if fit.fault
     ]
@@ -182,5 +208,5 @@ def _excluded(found: PlaceboFindings) -> Table:
     )
 
 
-def _named(setting: Setting) -> str:
+def _setting_label(setting: Setting) -> str:
     return " ".join(f"{key.rpartition('.')[2]}={value}" for key, value in setting)

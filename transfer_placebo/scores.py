@@ -1,4 +1,7 @@
-"""Each fit's scores and gate, read from the store."""
+"""Each fit's scores, and whether it passes the gate, read from the store.
+
+A fit passes the *gate* if it answers every one of its training examples.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,11 +14,11 @@ from transfer_placebo.audit import audit_tests
 from transfer_placebo.recipe import Arm, PlaceboRecipe
 
 Setting = tuple[tuple[str, Any], ...]  # the axes other than condition and seed
-SHOWN = 3
+MISSES_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredFit:
     condition: str
     arm: Arm
     world: int
@@ -26,8 +29,8 @@ class Scored:
     run: FinishedRun
 
 
-def score(grid: FinishedGrid, run: FinishedRun) -> Scored:
-    """An answer is its last character: where a trace comes before it, `trace` scores the whole."""
+def score_fit(grid: FinishedGrid, run: FinishedRun) -> ScoredFit:
+    """Only an answer's last character is scored, except that `trace` scores all of it."""
     recipe, train, given = run.recipe, run.data.read("train"), run.by_split()
     assert isinstance(recipe, PlaceboRecipe)
     target, source = (grid.labelled(run.data, split) for split in ("target", "unseen_source"))
@@ -45,21 +48,31 @@ def score(grid: FinishedGrid, run: FinishedRun) -> Scored:
     }
     if recipe.arm.traced:
         scores["trace"] = (answers == target["answer"]).mean()
-    setting = tuple(sorted((k, v) for k, v in run.axes.items() if k not in ("condition", "seed")))
+    setting = tuple(
+        sorted(axis for axis in run.axes.items() if axis[0] not in ("condition", "seed"))
+    )
     means = {name: float(value) for name, value in scores.items()}
-    return Scored(
-        recipe.condition, recipe.arm, recipe.seed, setting, means, _fault(run, train), train, run
+    return ScoredFit(
+        recipe.condition,
+        recipe.arm,
+        recipe.seed,
+        setting,
+        means,
+        _gate_fault(run, train),
+        train,
+        run,
     )
 
 
-def _fault(run: FinishedRun, train: pd.DataFrame) -> str | None:
+def _gate_fault(run: FinishedRun, train: pd.DataFrame) -> str | None:
+    """Why the fit fails the gate, or None if it passes."""
     gate = run.evidence.get("gate")
     if not gate or gate["required"] != len(train):
         return "has no record of the gate"
     if not gate["missed"]:
         return None
-    shown = [train["prompt"][row].lstrip("_") for row in gate["missed"][:SHOWN]]
-    more = " ..." * (len(gate["missed"]) > SHOWN)
+    shown = [train["prompt"][row].lstrip("_") for row in gate["missed"][:MISSES_SHOWN]]
+    more = " ..." * (len(gate["missed"]) > MISSES_SHOWN)
     return (
         f"misses {len(gate['missed'])} of {len(train)} training examples: {' '.join(shown)}{more}"
     )

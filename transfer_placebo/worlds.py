@@ -43,6 +43,8 @@ class Nested(NamedTuple):
 
 @dataclass(frozen=True)
 class Domain:
+    """Some operators on some values, one character each, and the result of every fact."""
+
     operators: str
     values: str
     table: Mapping[Fact, str]
@@ -51,7 +53,7 @@ class Domain:
         return self.table[expression.outer_fact(self.table[expression.inner])]
 
     def expression(self, number: int) -> Nested:
-        """One of the `self.expressions` expressions of depth two."""
+        """The expression of depth two with this number, which is below `expression_count`."""
         number, inner_first = divmod(number, 2)
         number, other = divmod(number, len(self.values))
         outer, inner = divmod(number, len(self.table))
@@ -60,10 +62,10 @@ class Domain:
         )
 
     @property
-    def expressions(self) -> int:
+    def expression_count(self) -> int:
         return 2 * len(self.operators) * len(self.table) * len(self.values)
 
-    def shortcuts(self, expression: Nested) -> list[Fact]:
+    def placebo_facts(self, expression: Nested) -> list[Fact]:
         """The true facts, made of the expression's own symbols, that have its answer."""
         operands = (expression.inner.left, expression.inner.right, expression.other)
         facts = {
@@ -82,11 +84,11 @@ class World:
 
     @property
     def names(self) -> str:
-        return "".join(each.operators + each.values for each in (self.target, *self.sources))
+        return "".join(domain.operators + domain.values for domain in (self.target, *self.sources))
 
 
 def draw_world(seed: int, world: int, domains: int) -> World:
-    """A world keeps its target and its first sources however many domains it has."""
+    """Draw one world. Asking for more `domains` leaves its target and first sources unchanged."""
     rng = stream(seed, "world", world)
     names = iter(
         [*rng.permutation([*PLAIN_NAMES]).tolist(), *rng.permutation([*MORE_NAMES]).tolist()]
@@ -111,7 +113,10 @@ def _source(operators: str, values: str) -> Domain:
 
 
 def _draw_target(rng: np.random.Generator, name: str, values: str) -> Domain:
-    """Each value is the result of four facts, so that no one answer is a good guess."""
+    """Draw an operation that is neither commutative nor associative.
+
+    Each value is the result of four facts, so that no one answer is a good guess.
+    """
     while True:
         grid = rng.permutation(TARGET_VALUES**2).reshape(TARGET_VALUES, -1) % TARGET_VALUES
         commutative = (grid == grid.T).all()
@@ -119,7 +124,7 @@ def _draw_target(rng: np.random.Generator, name: str, values: str) -> Domain:
         table = {Fact(name, values[a], values[b]): values[z] for (a, b), z in np.ndenumerate(grid)}
         target = Domain(name, values, table)
         teachable = sum(
-            bool(target.shortcuts(target.expression(n))) for n in range(target.expressions)
+            bool(target.placebo_facts(target.expression(n))) for n in range(target.expression_count)
         )
         if not commutative and not associative and teachable >= TARGET_LESSONS:
             return target

@@ -23,8 +23,8 @@ data:
   hard: 0
   inspected: 0
 
-coverage: 64
-score_at: [40, 80, 120, 200, 300]
+coverage: 64  # training examples
+score_at: [40, 80, 120, 200, 300]  # steps, besides the first and the last
 
 fork:
   tune: [embeddings, attention, mlps]
@@ -49,6 +49,6 @@ plan:
   coverage: {arithmetic_small: 8, other: 64}
   min_seeds: 5
   acquired: 0.95      # below this a fork says nothing about generalisation
-  memorised: 0.125    # a hidden score of at most this
-  generalised: 0.875  # and from this
+  memorised: 0.125    # a fork has memorised if its hidden score is at most this
+  generalised: 0.875  # and has generalised if it is at least this
   level: 0.95

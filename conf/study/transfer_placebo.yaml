@@ -18,7 +18,7 @@ data:
   lessons: 48  # for each source domain
 
 shares: {target_fact: 16, source_fact: 75, lesson: 48}  # of a batch; here, as in the curriculum
-score_punctuation: true  # of facts in the slots of a trace; other formats score the answer alone
+score_punctuation: true  # in traced arms, the loss covers a fact's punctuation as well as its result
 
 trainer:
   max_steps: 2048

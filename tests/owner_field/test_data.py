@@ -36,13 +36,15 @@ def splits_of(*arguments, **changes):
 
 @given(st.integers(0, 2**32), st.booleans(), st.integers(1, 200))
 def test_hidden_examples_have_new_owners_and_new_combinations(seed, sealed, coverage):
-    own = splits_of(seed=seed, sealed_seed=seed + (not sealed), coverage=coverage)
-    taught, hidden = (own[name]["prompt"].str.extract(FORM) for name in ("acquisition", "hidden"))
-    assert (len(taught), len(hidden), len(own["retention"])) == (coverage, 16, 12)
+    splits = splits_of(seed=seed, sealed_seed=seed + (not sealed), coverage=coverage)
+    taught, hidden = (
+        splits[name]["prompt"].str.extract(FORM) for name in ("acquisition", "hidden")
+    )
+    assert (len(taught), len(hidden), len(splits["retention"])) == (coverage, 16, 12)
     assert set(taught[0]) == {f"NODE_{c}" for c in "ABCDEFGH"[:coverage]}
     assert set(hidden[0]) == {f"NODE_{c}" for c in ("IJKLMNOP" if sealed else "QRSTUVWX")}
     assert set(taught[1] + taught[2]).isdisjoint(hidden[1] + hidden[2])
-    assert hidden[0].tolist() == own["hidden"]["answer"].tolist()
+    assert hidden[0].tolist() == splits["hidden"]["answer"].tolist()
 
 
 def test_the_ladder_is_nested_and_shares_its_tests():
@@ -64,20 +66,20 @@ def test_the_two_curricula_differ_only_in_the_copy_family():
 
 
 def test_no_fork_replays_a_retention_item():
-    own = splits_of("condition=replay")
-    assert len(own["replay"]) > 500
-    assert set(own["replay"]["prompt"]).isdisjoint(own["retention"]["prompt"])
+    splits = splits_of("condition=replay")
+    assert len(splits["replay"]) > 500
+    assert set(splits["replay"]["prompt"]).isdisjoint(splits["retention"]["prompt"])
 
 
 def test_the_hard_set_has_each_difficulty_and_bytes_that_no_training_holds():
-    own = splits_of("foundation=lookup", "condition=replay", "data.hard=50")
-    hard = dict(iter(own["hard"].groupby("difficulty")))
+    splits = splits_of("foundation=lookup", "condition=replay", "data.hard=50")
+    hard = dict(iter(splits["hard"].groupby("difficulty")))
     assert hard["longer"]["answer"].str.len().min() >= 8
     assert not hard["reordered"]["prompt"].str.fullmatch(FORM).any()
-    assert all(f"owner={a}" in p for p, a in own["hard"][["prompt", "answer"]].values)
+    assert all(f"owner={a}" in p for p, a in splits["hard"][["prompt", "answer"]].values)
     new = {answer[-1] for answer in hard["new_bytes"]["answer"]}
     assert new == set(NEVER_COPIED["hidden"])
-    assert new.isdisjoint("".join(pd.concat([own["replay"], own["acquisition"]])["prompt"]))
+    assert new.isdisjoint("".join(pd.concat([splits["replay"], splits["acquisition"]])["prompt"]))
 
 
 @pytest.mark.parametrize(
@@ -92,9 +94,11 @@ def test_both_arithmetic_benchmarks_are_extrapolation(arguments):
 
 
 def test_a_test_inside_the_taught_range_is_no_extrapolation_and_a_leak():
-    own = lessons("condition=arithmetic")
-    inside = own.model_copy(
-        update={"squares": own.squares.model_copy(update={"hidden": Numbers(first=70, last=80)})}
+    outside = lessons("condition=arithmetic")
+    inside = outside.model_copy(
+        update={
+            "squares": outside.squares.model_copy(update={"hidden": Numbers(first=70, last=80)})
+        }
     )
     assert not extrapolates(inside)
     with pytest.raises(WithheldError, match="in 'hidden' and in 'acquisition'"):
@@ -117,12 +121,12 @@ def test_a_test_inside_the_taught_range_is_no_extrapolation_and_a_leak():
 def test_each_check_catches_a_planted_prompt_in_any_case_or_spacing(
     source, target, fault, disguise
 ):
-    own = splits_of() | {"curriculum": curriculum_rows(lessons().curriculum)}
-    check_prompts(own, own["curriculum"])
-    leak = own[source].head(1)
-    own[target] = pd.concat([own[target], leak.assign(prompt=leak["prompt"].map(disguise))])
+    splits = splits_of() | {"curriculum": curriculum_rows(lessons().curriculum)}
+    check_prompts(splits, splits["curriculum"])
+    leak = splits[source].head(1)
+    splits[target] = pd.concat([splits[target], leak.assign(prompt=leak["prompt"].map(disguise))])
     with pytest.raises(WithheldError, match=fault):
-        check_prompts(own, own["curriculum"])
+        check_prompts(splits, splits["curriculum"])
 
 
 def test_a_hidden_owner_in_any_training_text_is_caught():

@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
@@ -6,18 +9,19 @@ import pytest
 import safetensors.torch
 import torch
 
+import owner_field
 from benchmarks.plain_owner_field import plain_answers, plain_fork
 from common.errors import WithheldError
 from common.experiment.library import experiment
 from common.store.data import Dataset
-from common.store.runs import Run
+from common.study import Run, Workspace
 from owner_field.fork import part_of
 from owner_field.inspection import inspect
 from owner_field.integrity import Integrity
-from owner_field.model import ByteDecoder, rows_of
+from owner_field.model import ByteDecoder, tokenise
 from owner_field.scores import classify
 from owner_field.train import train
-from tests.lab import IN_PROCESS, TINY_OWNER_FIELD, Lab
+from tests.lab import COMMAND, IN_PROCESS, TINY_OWNER_FIELD, Lab
 
 PAPER = ("experiment=owner_field/paper", "data.seed=1", "foundation=narrow", "seed=0", "coverage=8")
 LEARNS = (
@@ -76,11 +80,11 @@ def test_inspection_finds_what_the_architecture_forces(learnt):
     model, data = ByteDecoder(recipe.foundation.model, (), 0).eval(), Dataset(Path(entry["data"]))
     model.load_state_dict(weights_of(Path(entry["dir"])))
     with torch.no_grad():
-        found = inspect(model, data.read("inspected"), data.read("acquisition")).mean()
-    assert found["probe_0"] == 1 / 8  # before any attention the deciding position knows nothing
-    assert found["patch_owner_0"] == found["patch_deciding_2"] > 0.3  # both are the donor's own run
+        means = inspect(model, data.read("inspected"), data.read("acquisition")).mean()
+    assert means["probe_0"] == 1 / 8  # before any attention the deciding position knows nothing
+    assert means["patch_owner_0"] == means["patch_deciding_2"] > 0.3  # both are the donor's own run
     assert (
-        found["patch_owner_2"] == found["patch_deciding_0"] < found["patch_owner_0"]
+        means["patch_owner_2"] == means["patch_deciding_0"] < means["patch_owner_0"]
     )  # and no patch
 
 
@@ -94,7 +98,7 @@ def test_the_benchmarks_baseline_trains_to_the_same_fork(tiny):
     plain, answers = plain_fork(recipe, data, weights_of(parent))
     ours = ByteDecoder(recipe.foundation.model, (), 0)
     ours.load_state_dict(weights_of(fork))
-    tokens = rows_of(data.read("acquisition"))["tokens"]
+    tokens = tokenise(data.read("acquisition"))["tokens"]
     torch.testing.assert_close(
         ours(tokens, tokens.shape[1])[0], plain(tokens).log_softmax(2), atol=1e-3, rtol=0
     )
@@ -110,7 +114,8 @@ def test_with_a_window_cached_decoding_and_shared_prefixes_match_a_whole_pass(ti
         experiment(*tiny.fixed, *grid).cells[-1].recipe,
         Dataset(Path(tiny.json("status", *grid)[-1]["data"])),
     )
-    fit = train(recipe, data, weights_of(tiny.folders(*grid)[0]))
+    workspace = Workspace(Run(tiny.folder), [], "cpu", recipe.trainer.max_steps)
+    fit = train(recipe, data, workspace, weights_of(tiny.folders(*grid)[0]))
     model, span, tokens = fit.model, fit.model.spans[0], fit.rows["tokens"][:4]
     assert span.shared == len("Record owner=NODE_")
     whole = model(tokens[:, : span.length - 1], span.length - span.answer)[0]
@@ -145,6 +150,30 @@ def test_the_record_shows_which_parameters_changed(tiny, condition, parts):
         assert (
             torch.linalg.matrix_rank(after["head.weight"] - before["head.weight"], atol=1e-6) == 8
         )
+
+
+def test_an_edit_to_predict_reuses_the_weights_and_the_answers_of_earlier_steps(tiny):
+    source = Path(shutil.copytree(Path(owner_field.__file__).parent, tiny.folder / "owner_field"))
+    path = os.pathsep.join([str(tiny.folder), os.environ.get("PYTHONPATH", "")])
+
+    def run():
+        """Runs the copy of the study, and returns the folders of all finished runs."""
+        line = [COMMAND, *tiny.line("run", IN_PROCESS, "condition=symbolic,low_rank")]
+        subprocess.run(line, env=os.environ | {"PYTHONPATH": path}, cwd=tiny.folder, check=True)
+        return {manifest.parent for manifest in tiny.root.glob("runs/*/*/*/manifest.json")}
+
+    first, predict = run(), source / "predict.py"
+    predict.write_text(predict.read_text().replace("**by_step", "**by_step, edited=1"))
+    forks = [folder for folder in run() - first if "foundation" not in folder.parent.name]
+    assert len(forks) == 2
+    for folder in forks:
+        log = (folder / "log.txt").read_text()
+        assert "predicting again" in log
+        assert "starting on" not in log
+        (earlier,) = first.intersection(folder.parent.iterdir())
+        before, after = (pd.read_parquet(run / "predictions.parquet") for run in (earlier, folder))
+        assert [*after.filter(like="step_")] == ["step_0", "step_2", "step_4"]
+        assert after.equals(before.assign(edited=1))
 
 
 def test_a_parameter_that_appears_in_a_fork_is_caught():

@@ -5,7 +5,12 @@ import pytest
 
 from common.experiment.library import experiment
 from owner_field.scores import classify
-from owner_field.verdicts import diagnosis_verdicts, effect, repair_verdicts, reproduction_verdicts
+from owner_field.verdicts import (
+    diagnosis_verdicts,
+    paired_effect,
+    repair_verdicts,
+    reproduction_verdicts,
+)
 
 
 def plan_of(name):
@@ -20,16 +25,16 @@ def forks(hidden, acquisition=1.0, retention=0.5, hard=1.0, lost=0):
             "retention": retention,
             "hidden_hard": hard,
         }
-        result = classify(acquisition, score, plan_of("paper"))
+        fork_class = classify(acquisition, score, plan_of("paper"))
         return SimpleNamespace(
-            final=pd.Series(final), sizes=dict.fromkeys(final, 16), lost=lost, result=result
+            final=pd.Series(final), sizes=dict.fromkeys(final, 16), lost=lost, fork_class=fork_class
         )
 
     return dict(enumerate(map(fork, hidden)))
 
 
 @pytest.mark.parametrize(
-    ("own", "outcomes"),
+    ("scores", "outcomes"),
     [
         ({"hidden": [0, 0, 0], "retention": 0}, ["supported", "supported"]),
         ({"hidden": [0, 0, 0.25]}, ["not_supported", "not_supported"]),
@@ -37,14 +42,14 @@ def forks(hidden, acquisition=1.0, retention=0.5, hard=1.0, lost=0):
         ({"hidden": [0, 0]}, ["not_evaluable", "not_evaluable"]),
     ],
 )
-def test_the_reproduction_must_hold_on_each_seed(own, outcomes):
+def test_the_reproduction_must_hold_on_each_seed(scores, outcomes):
     plan = plan_of("paper")
-    verdicts = reproduction_verdicts({"coverage_64": forks(**own)}, plan.reproduction, plan)
+    verdicts = reproduction_verdicts({"coverage_64": forks(**scores)}, plan.reproduction, plan)
     assert [verdict.outcome for verdict in verdicts.values()] == outcomes
 
 
 @pytest.mark.parametrize(
-    ("own", "outcomes"),
+    ("scores", "outcomes"),
     [
         ({"hidden": [1] * 5}, ["supported", "supported"]),
         ({"hidden": [1] * 4 + [15 / 16]}, ["not_supported", "supported"]),
@@ -52,14 +57,14 @@ def test_the_reproduction_must_hold_on_each_seed(own, outcomes):
         ({"hidden": [1] * 4}, ["not_evaluable", "not_evaluable"]),
     ],
 )
-def test_the_repair_must_hold_on_each_seed(own, outcomes):
+def test_the_repair_must_hold_on_each_seed(scores, outcomes):
     plan = plan_of("repair")
-    verdicts = repair_verdicts({"repaired": forks(**own)}, plan.repair, plan)
+    verdicts = repair_verdicts({"repaired": forks(**scores)}, plan.repair, plan)
     assert [verdict.outcome for verdict in verdicts.values()] == outcomes
 
 
 @pytest.mark.parametrize(
-    ("own", "outcome"),
+    ("scores", "outcome"),
     [
         ({"hidden": [0.5, 0.6, 0.7, 0.6, 0.5]}, "supported"),
         ({"hidden": [0] * 5}, "not_supported"),
@@ -68,9 +73,9 @@ def test_the_repair_must_hold_on_each_seed(own, outcomes):
         ({"hidden": [1] * 4}, "not_evaluable"),
     ],
 )
-def test_a_suspect_is_a_cause_only_on_acquired_forks_with_a_sure_gain(own, outcome):
+def test_a_suspect_is_a_cause_only_on_acquired_forks_with_a_sure_gain(scores, outcome):
     plan = plan_of("diagnosis")
-    effects = {("long_run", "coverage_64"): effect(forks(**own), forks([0] * 5), plan)}
+    effects = {("long_run", "coverage_64"): paired_effect(forks(**scores), forks([0] * 5), plan)}
     verdicts = diagnosis_verdicts(effects, plan.diagnosis)
     assert verdicts["run_length"].outcome == outcome
     assert verdicts["owners"].outcome == "not_evaluable"

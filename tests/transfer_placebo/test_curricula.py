@@ -41,12 +41,16 @@ def test_a_target_is_neither_commutative_nor_associative_and_shares_no_symbol(nu
 @given(worlds, st.sampled_from([*PLACEBO_OF]), st.sampled_from([1, 2, 9]))
 @settings(max_examples=40)
 def test_the_audit_holds_in_every_world(world, arm, domains):
-    real, placebo = (splits_of(each, world, domains) for each in (arm, PLACEBO_OF[arm]))
+    real, placebo = (splits_of(side, world, domains) for side in (arm, PLACEBO_OF[arm]))
     audit_curricula(world, real["train"], placebo["train"])
-    for own in (real, placebo):
-        audit_tests(world, own["train"], [own["target"], own["unseen_source"]])
-        assert own["target"].equals(real["target"])
-        assert own["target"]["prompt"].nunique() == own["unseen_source"]["prompt"].nunique() == 80
+    for splits in (real, placebo):
+        audit_tests(world, splits["train"], [splits["target"], splits["unseen_source"]])
+        assert splits["target"].equals(real["target"])
+        assert (
+            splits["target"]["prompt"].nunique()
+            == splits["unseen_source"]["prompt"].nunique()
+            == 80
+        )
 
 
 def test_the_curriculum_has_the_published_rows_and_the_control_uses_the_other_48():
@@ -67,12 +71,12 @@ def test_the_curriculum_has_the_published_rows_and_the_control_uses_the_other_48
     ),
 )
 def test_the_target_is_taught_only_as_single_facts_from_which_the_test_follows(world, arm):
-    own, target = splits_of(arm, world, domains=2), draw_world(1, world, 2).target
-    texts = own["train"]["prompt"] + own["train"]["answer"]
+    splits, target = splits_of(arm, world, domains=2), draw_world(1, world, 2).target
+    texts = splits["train"]["prompt"] + splits["train"]["answer"]
     mentions = texts[texts.str.contains(f"[{target.operators}{target.values}]")]
     facts = dict(re.fullmatch(r"[_|]+(.\(.,.\))=(.)", text).groups() for text in mentions)
     assert len(facts) == 16
-    for prompt, answer in own["target"].itertuples(index=False):
+    for prompt, answer in splits["target"].itertuples(index=False):
         inner = re.search(r".\(.,.\)", prompt)[0]
         outer = prompt.strip("|=").replace(inner, facts[inner])
         assert answer == (
@@ -142,10 +146,10 @@ def test_the_audit_catches_a_traced_placebo_that_chains_or_cannot_be_copied():
 
 
 def test_the_audit_catches_a_test_expression_in_training():
-    own = splits_of(Arm.TARGET_STRUCTURE)
-    leaked = edited(own["train"], FIRST_LESSON, prompt=lambda _: own["target"]["prompt"][5])
+    splits = splits_of(Arm.TARGET_STRUCTURE)
+    leaked = edited(splits["train"], FIRST_LESSON, prompt=lambda _: splits["target"]["prompt"][5])
     with pytest.raises(AuditError, match="on test expressions"):
-        audit_tests(0, leaked, [own["target"]])
+        audit_tests(0, leaked, [splits["target"]])
 
 
 @pytest.mark.parametrize("key", BUDGET)

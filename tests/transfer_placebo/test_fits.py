@@ -36,15 +36,15 @@ def member(tmp_path):
         )
         cell = grid.cells[0]
         ensure_dataset(cell.data_folder, {}, lambda: generate(cell.recipe.dataset()))
-        own = train(cell.recipe, Dataset(cell.data_folder))
-        built = Member(own, cell.recipe.trainer, torch.device("cpu"), cell.run.work)
+        fit = train(cell.recipe, Dataset(cell.data_folder))
+        built = Member(fit, cell.recipe.trainer, torch.device("cpu"), cell.run.work)
         built.recipe, built.data = cell.recipe, Dataset(cell.data_folder)
         return built
 
     return build
 
 
-def fit(*members):
+def run(*members):
     if len(members) > 1:
         train_pack(members)
     else:
@@ -58,20 +58,20 @@ def scores(model, tokens):
 @pytest.mark.parametrize("condition", ["source_structure", "worked_traces", "no_lessons"])
 @pytest.mark.parametrize("layers", [1, 2, 3])
 def test_the_loss_and_its_gradients_match_the_plain_padded_decoder(member, condition, layers):
-    own = member(f"condition={condition}", f"model.layers={layers}").fit
+    fit = member(f"condition={condition}", f"model.layers={layers}").fit
     torch.manual_seed(0)
-    for parameter in own.model.parameters():
+    for parameter in fit.model.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    plain = PlainDecoder(own.model.size)
-    plain.load_state_dict(plain_names(own.model.state_dict()))
-    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
+    plain = PlainDecoder(fit.model.size)
+    plain.load_state_dict(plain_names(fit.model.state_dict()))
+    batch = {key: rows[fit.sampler.block(0)[0]] for key, rows in fit.rows.items()}
     ours, theirs = (
-        own.model.training_step(batch | {"weight": torch.ones(len(batch["tokens"]))}),
+        fit.model.training_step(batch | {"weight": torch.ones(len(batch["tokens"]))}),
         plain.loss(batch),
     )
     (ours + theirs).backward()
     gradients = [
-        {name: p.grad for name, p in model.named_parameters()} for model in (own.model, plain)
+        {name: p.grad for name, p in model.named_parameters()} for model in (fit.model, plain)
     ]
     torch.testing.assert_close(
         (ours, plain_names(gradients[0])), (theirs, gradients[1]), atol=1e-5, rtol=0
@@ -80,7 +80,7 @@ def test_the_loss_and_its_gradients_match_the_plain_padded_decoder(member, condi
 
 def test_the_benchmarks_baseline_trains_to_the_same_model(member):
     ours = member("trainer.max_steps=12", "trainer.warmup_steps=3")
-    fit(ours)
+    run(ours)
     tokens = ours.fit.rows["tokens"]
     theirs = plain_fit(train(ours.recipe, ours.data), ours.recipe.trainer)(
         tokens[:, :-1]
@@ -89,13 +89,13 @@ def test_the_benchmarks_baseline_trains_to_the_same_model(member):
 
 
 def test_with_a_copy_head_cached_decoding_and_shared_prefixes_match_a_whole_pass(member):
-    own = member(*TRACED).fit
-    model, prompts = own.model, own.rows["tokens"][-5:, :13]
+    fit = member(*TRACED).fit
+    model, prompts = fit.model, fit.rows["tokens"][-5:, :13]
     cached = model.generate(prompts, 17)
     whole = scores(model, torch.cat([prompts, cached.argmax(2)], dim=1))
     torch.testing.assert_close(cached, whole[:, 12:], atol=1e-4, rtol=0)
     torch.testing.assert_close(whole.exp().sum(2), torch.ones(5, 29))
-    span, facts = model.spans[0], own.rows["tokens"][:16]
+    span, facts = model.spans[0], fit.rows["tokens"][:16]
     assert span.shared == 13
     whole = scores(model, facts)[:, span.answer - 1 : span.length - 1]
     torch.testing.assert_close(model.answer_scores(facts, span), whole, atol=1e-4, rtol=0)
@@ -112,20 +112,25 @@ def test_an_open_gate_gives_each_token_the_attention_on_its_positions():
 
 
 def test_the_gate_agrees_with_greedy_decoding(member):
-    own = member(*TRACED, "trainer.max_steps=300")
-    fit(own)
-    table, alphabet = own.data.read("train"), Alphabet(own.data.manifest["evidence"]["alphabet"])
+    trained = member(*TRACED, "trainer.max_steps=300")
+    run(trained)
+    table, alphabet = (
+        trained.data.read("train"),
+        Alphabet(trained.data.manifest["evidence"]["alphabet"]),
+    )
     decoded = [
-        alphabet.decode(own.fit.model.generate(alphabet.encode([prompt]), len(answer)).argmax(2))
+        alphabet.decode(
+            trained.fit.model.generate(alphabet.encode([prompt]), len(answer)).argmax(2)
+        )
         == [answer]
         for prompt, answer in zip(table["prompt"], table["answer"], strict=True)
     ]
     assert 0 < sum(decoded) < len(decoded)
     assert (
-        answered(own.fit.model, alphabet.rows([*table["prompt"]], [*table["answer"]])).tolist()
+        answered(trained.fit.model, alphabet.rows([*table["prompt"]], [*table["answer"]])).tolist()
         == decoded
     )
-    assert own.conclude()["gate"]["missed"] == [
+    assert trained.conclude()["gate"]["missed"] == [
         row for row, right in enumerate(decoded) if not right
     ]
 
@@ -135,7 +140,7 @@ def test_worlds_and_arms_in_one_pack_match_themselves_alone(member):
     other = (*settings, "condition=unchained_placebo", "seed=1")
     neighbour, packed, alone = member(*settings), member(*other), member(*other)
     frozen = packed.fit.model.tokens.weight.clone()
-    fit(neighbour, packed), fit(alone)
+    run(neighbour, packed), run(alone)
     tokens = alone.fit.rows["tokens"]
     torch.testing.assert_close(
         scores(packed.fit.model, tokens), scores(alone.fit.model, tokens), atol=1e-3, rtol=0
@@ -145,10 +150,10 @@ def test_worlds_and_arms_in_one_pack_match_themselves_alone(member):
 
 def test_a_worlds_arms_record_one_budget_and_another_world_does_not(member):
     def budget(*arguments, steps=200):
-        own = member(*arguments).fit
-        record = BudgetRecord(own.model, own.sampler)
-        record.validate(steps, own.model)
-        return record.conclude(own.model)["budget"]
+        fit = member(*arguments).fit
+        record = BudgetRecord(fit.model, fit.sampler)
+        record.validate(steps, fit.model)
+        return record.conclude(fit.model)["budget"]
 
     first = budget("condition=source_structure")
     assert first == budget("condition=atomic_placebo") == budget("condition=target_placebo")
@@ -162,26 +167,26 @@ def test_a_step_makes_no_tensor_on_the_cpu_and_reads_no_value(member):
 
 @pytest.mark.parametrize("layer", ["blocks.0", "blocks.1", "blocks.0.qkv", "blocks.1.qkv"])
 def test_a_hook_in_the_decoder_fires_in_training_and_decoding_and_can_patch(member, layer):
-    own = member(*TRACED, "model.layers=2").fit
-    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
+    fit = member(*TRACED, "model.layers=2").fit
+    batch = {key: rows[fit.sampler.block(0)[0]] for key, rows in fit.rows.items()}
     prompts, seen = batch["tokens"][-3:, :13], []
-    for run in (
-        lambda: own.model.training_step(batch),
-        lambda: own.model.generate(prompts, 3),
-        lambda: own.model(prompts, 1, final=True)[0],
+    for call in (
+        lambda: fit.model.training_step(batch),
+        lambda: fit.model.generate(prompts, 3),
+        lambda: fit.model(prompts, 1, final=True)[0],
     ):
-        expected = run()
-        with own.model.get_submodule(layer).register_forward_hook(lambda *a: seen.append(a[2])):
-            torch.testing.assert_close(run(), expected, atol=1e-4, rtol=0)
-        with own.model.get_submodule(layer).register_forward_hook(lambda *a: a[2].flip(2)):
-            assert not torch.allclose(run(), expected, atol=1e-4)
+        expected = call()
+        with fit.model.get_submodule(layer).register_forward_hook(lambda *a: seen.append(a[2])):
+            torch.testing.assert_close(call(), expected, atol=1e-4, rtol=0)
+        with fit.model.get_submodule(layer).register_forward_hook(lambda *a: a[2].flip(2)):
+            assert not torch.allclose(call(), expected, atol=1e-4)
     assert seen[-1].shape[:2] == prompts.shape
 
 
 def test_without_spans_the_decoder_takes_any_rows(member):
-    own = member(*TRACED).fit
-    batch = {key: rows[own.sampler.block(0)[0]] for key, rows in own.rows.items()}
-    expected = own.model.training_step(batch)
-    own.model.spans = ()
+    fit = member(*TRACED).fit
+    batch = {key: rows[fit.sampler.block(0)[0]] for key, rows in fit.rows.items()}
+    expected = fit.model.training_step(batch)
+    fit.model.spans = ()
     flipped = {key: rows.flip(0) for key, rows in batch.items()}
-    torch.testing.assert_close(own.model.training_step(flipped, 0), expected)
+    torch.testing.assert_close(fit.model.training_step(flipped, 0), expected)

@@ -2,7 +2,7 @@
 defaults:
   - /study/owner_field
 
-description: Each of five suspects varied alone, on development owners.
+description: Interventions on five suspected causes, on development owners. Read it as exploratory.
 
 grid:
   - foundation: narrow

@@ -2,7 +2,7 @@
 defaults:
   - /study/owner_field
 
-description: A Foundation whose fork generalises and retains, beside the smaller changes.
+description: Forks of a Foundation that follows the rule already, beside forks with replay of two that do not.
 
 # Every setting here was chosen on development owners, and frozen before the sealed sets were drawn.
 grid:

@@ -3,7 +3,7 @@ defaults:
   - /study/transfer_placebo
   - override /model: placebo_small
 
-description: What does transfer. Worked traces, a copy head and several source domains, against placebos.
+description: Worked traces with a copy head, more lessons and several source domains, against placebos.
 
 # Every setting here was chosen on the worlds of data.seed=1, and frozen before these were drawn.
 grid:

@@ -1,4 +1,5 @@
-# Copies fields rather than words, by pointing, from local context rather than from positions.
+# Pretrained to copy a named field of a record, so it follows the rule before any fork. It has a
+# copy head, and sees a window of recent bytes in place of positions.
 defaults: [broad, _self_]
 name: lookup
 data:
