@@ -1,7 +1,7 @@
-"""A gated attention whose weights go straight to the attended tokens' probabilities.
+"""A copy head: attention over the text so far, whose weights become its tokens' probabilities.
 
-An ordinary output layer can only write a symbol in a place where it has learnt to. This one can
-write any symbol that it can point at.
+An ordinary output layer can only write a symbol in a place where it has learnt to. A copy head can
+write any symbol that it can point at. A learnt gate mixes the two, as in a pointer-generator.
 """
 
 import torch
@@ -21,13 +21,14 @@ class CopyHead(nn.Module):
         self.gate = Linear(width, 1)
 
     def forward(
-        self, written: Tensor, state: Tensor, keys: Tensor, tokens: Tensor, bias: Tensor
+        self, generated: Tensor, states: Tensor, keys: Tensor, tokens: Tensor, bias: Tensor
     ) -> Tensor:
-        """Mix the output layer's log-probabilities `written` [row, query, token] with copying."""
-        # state: [row, query, width]; keys: [row, position, width]; tokens: [row, position]
-        attention = ((self.query(state) @ keys.mT).float() * self.scale + bias).softmax(2)
-        places = tokens[:, None].expand(attention.shape)
-        copied = torch.zeros_like(written).scatter_add(2, places, attention)
-        gate = self.gate(state).float()
-        mixed: Tensor = gate.sigmoid() * copied + (-gate).sigmoid() * written.exp()
+        """Mix the output layer's log-probabilities `generated` [row, query, token] with copying."""
+        # states: [row, query, width]; keys: [row, position, width]; tokens: [row, position]
+        # bias: [query, position], which hides later positions
+        attention = ((self.query(states) @ keys.mT).float() * self.scale + bias).softmax(2)
+        attended_tokens = tokens[:, None].expand(attention.shape)
+        copied = torch.zeros_like(generated).scatter_add(2, attended_tokens, attention)
+        gate = self.gate(states).float()
+        mixed: Tensor = gate.sigmoid() * copied + (-gate).sigmoid() * generated.exp()
         return (mixed + FLOOR).log()

@@ -1,8 +1,9 @@
 """The decoder-only transformer, trained on answers alone, with an optional copy head.
 
 A batch holds `tokens` [row, position] and `scored` [row, position], which is true on the answer.
-Its rows may be grouped as a tuple of `Span`s describes, so that each runs at its own length.
-If it also holds each row's `number`, a row that was drawn twice runs once, where shapes may vary.
+A tuple of `Span`s may divide a batch's rows into groups, each of which runs at its own length.
+A batch may also hold each example's `number` [row]. An example that was drawn twice is then
+computed once, unless the step is packed, compiled or on a GPU, where shapes must not vary.
 """
 
 from collections.abc import Callable
@@ -23,8 +24,8 @@ from common.training.fit import Batch
 
 @dataclass(frozen=True)
 class DecoderSize:
-    tokens: int
-    positions: int
+    tokens: int  # the size of the vocabulary
+    positions: int  # the longest text that it can read
     width: int
     layers: int
     heads: int
@@ -37,74 +38,78 @@ class DecoderSize:
 class Span(NamedTuple):
     """Consecutive rows of a batch, and the positions that matter in them."""
 
-    size: int
-    shared: int  # tokens at the start that all these rows have in common
+    size: int  # the number of rows
+    shared: int  # the length of a prefix that all these rows have, which is computed once
     answer: int  # the first position that any of them scores
-    length: int
+    length: int  # one more than the last such position
 
 
 class Past(NamedTuple):
-    """What later positions need of earlier ones. A single row of it serves all rows."""
+    """The key-value cache of the text so far. A cache of one row is a prefix of every row."""
 
     tokens: Tensor  # [row, position]
-    memories: list[Tensor]  # [row, position, ...] for each layer, then for the copy head
+    caches: list[Tensor]  # [row, position, ...]: each layer's keys and values, then the copy keys
 
 
-def _extended(past: Tensor | None, new: Tensor) -> Tensor:
+def _appended(past: Tensor | None, new: Tensor) -> Tensor:
+    """`new` [row, position, ...] after `past`, which may have one row for all."""
     return new if past is None else torch.cat([past.expand(len(new), *past.shape[1:]), new], dim=1)
 
 
-def _future(queries: int, keys: int, device: torch.device) -> Tensor:
-    """The causal bias for the last `queries` of `keys` positions."""
+def _causal_bias(queries: int, keys: int, device: torch.device) -> Tensor:
+    """The bias [query, key] that hides later keys, where the queries are the last positions."""
     return barred(
         torch.ones(queries, keys, dtype=torch.bool, device=device).triu(keys - queries + 1)
     )
 
 
 class CausalBlock(Block):
+    """A block that attends only to earlier positions, whose keys and values may be in `past`."""
+
     def forward(  # type: ignore[override]
-        self, x: Tensor, past: Tensor | None = None, memories: list[Tensor] | None = None
+        self, x: Tensor, past: Tensor | None = None, caches: list[Tensor] | None = None
     ) -> Tensor:
-        """The states [row, position, width]. All keys and values so far are put in `memories`."""
+        """The next states [row, position, width]. Appends the keys and values to `caches`."""
         q, kv = self.qkv(self.attention_norm(x)).split([x.shape[2], 2 * x.shape[2]], dim=2)
-        x, memory = self._continued(x, q, kv, past)
-        if memories is not None:
-            memories.append(memory)
+        x, cache = self._attend_and_finish(x, q, kv, past)
+        if caches is not None:
+            caches.append(cache)
         return x
 
     def advance(self, x: Tensor, past: Tensor | None, wanted: int) -> tuple[Tensor, Tensor]:
         """The states of the last `wanted` positions of `x`, and all keys and values so far."""
         width, last = x.shape[2], slice(x.shape[1] - wanted, None)
         if not self.takes_shortcuts:
-            memories: list[Tensor] = []
-            return self(x, past, memories)[:, last], memories[0]
+            caches: list[Tensor] = []
+            return self(x, past, caches)[:, last], caches[0]
         normed = self.attention_norm(x)
-        weights, biases = (p.split([width, 2 * width]) for p in (self.qkv.weight, self.qkv.bias))
-        q, kv = (
-            linear(normed[:, last], weights[0], biases[0]),
-            linear(normed, weights[1], biases[1]),
-        )
-        return self._continued(x[:, last], q, kv, past)
+        q_weight, kv_weight = self.qkv.weight.split([width, 2 * width])
+        q_bias, kv_bias = self.qkv.bias.split([width, 2 * width])
+        q, kv = linear(normed[:, last], q_weight, q_bias), linear(normed, kv_weight, kv_bias)
+        return self._attend_and_finish(x[:, last], q, kv, past)
 
-    def _continued(
+    def _attend_and_finish(
         self, x: Tensor, q: Tensor, kv: Tensor, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        memory, wanted = _extended(past, kv), x.shape[1]
+        cache, wanted = _appended(past, kv), x.shape[1]
         if not wanted:
-            return x, memory
-        k, v = memory.chunk(2, dim=2)
+            return x, cache
+        k, v = cache.chunk(2, dim=2)
         attend = self._fused if past is not None and is_eager_on_cpu(x) else self.attend
-        mixed = attend(q, k, v, _future(wanted, memory.shape[1], x.device))
-        return self._finish(x, mixed), memory
+        mixed = attend(q, k, v, _causal_bias(wanted, cache.shape[1], x.device))
+        return self._finish(x, mixed), cache
 
     def _fused(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        """`attend` in one kernel, which pays over the many keys of a continued text."""
+        """The same as `attend` in one kernel, which is faster for few queries and many keys."""
         q, k, v = map(self.by_head, (q, k, v))
         return nn.functional.scaled_dot_product_attention(q, k, v, bias).transpose(1, 2).flatten(2)
 
 
 class Decoder(SupervisedModule):
-    """`spans` is the layout of the training batches. Without it, they may hold any rows."""
+    """A pre-norm decoder with learnt positions.
+
+    `spans` is the layout of every training batch. Without it, a batch may hold any rows.
+    """
 
     def __init__(self, size: DecoderSize, spans: tuple[Span, ...] = (), seed: int = 0) -> None:
         super().__init__()
@@ -131,33 +136,34 @@ class Decoder(SupervisedModule):
     ) -> tuple[Tensor, Past]:
         """Log-probabilities [row, wanted, token] of what follows each of the last `wanted` tokens.
 
-        By default all are wanted, and the last layer runs only at those that are. `final` promises
-        that nothing will be continued from the returned past. `visit` sees, and may replace, the
-        states on entry and after each layer.
+        `tokens` [row, position] continue the text in `past`, and the cache of both is returned too.
+        By default all positions are wanted; the last layer runs only at those that are. With
+        `final`, the caller will not continue from the returned cache, which may then be incomplete.
+        `visit` sees, and may replace, the states on entry and after each layer.
         """
         wanted = tokens.shape[1] if wanted is None else wanted
-        earlier = iter(past.memories if past else ())
-        seen = _extended(past.tokens if past else None, tokens)
-        x, memories = visit(self.embed(seen, tokens.shape[1])), []
+        past_caches = iter(past.caches if past else ())
+        seen = _appended(past.tokens if past else None, tokens)
+        x, caches = visit(self.embed(seen, tokens.shape[1])), []
         blocks: list[CausalBlock] = [*self.blocks]
         for block in blocks[:-1]:
-            x, memory = block.advance(x, next(earlier, None), x.shape[1])
+            x, cache = block.advance(x, next(past_caches, None), x.shape[1])
             x = visit(x)
-            memories.append(memory)
-        below = x
+            caches.append(cache)
+        last_layer_input = x
         if final and wanted == 1 and past is None and blocks[-1].takes_shortcuts:
             x = blocks[-1].one_position(x, -1, x.new_zeros(()))[:, None]
         else:
-            x, memory = blocks[-1].advance(x, next(earlier, None), wanted)
-            memories.append(memory)
+            x, cache = blocks[-1].advance(x, next(past_caches, None), wanted)
+            caches.append(cache)
         x = self.norm(visit(x))
         scores = self.head(x).float().log_softmax(2)
         if self.copy:
-            memories.append(_extended(next(earlier, None), self.copy.keys(below)))
+            caches.append(_appended(next(past_caches, None), self.copy.keys(last_layer_input)))
             scores = self.copy(
-                scores, x, memories[-1], seen, _future(wanted, seen.shape[1], x.device)
+                scores, x, caches[-1], seen, _causal_bias(wanted, seen.shape[1], x.device)
             )
-        return scores, Past(seen, memories)
+        return scores, Past(seen, caches)
 
     def embed(self, seen: Tensor, count: int) -> Tensor:
         """The input states [row, count, width] of the last `count` of the tokens `seen`."""
@@ -165,10 +171,10 @@ class Decoder(SupervisedModule):
         return self.tokens(seen[:, start:]) + self.positions.weight[start : seen.shape[1]]
 
     def answer_scores(self, tokens: Tensor, span: Span) -> Tensor:
-        """Log-probabilities at the span's answer positions, each given the true text before it."""
+        """Log-probabilities [row, answer position, token], each given the true text before it."""
         past = self(tokens[:1, : span.shared], 0)[1] if span.shared else None
-        own = tokens[:, span.shared : span.length - 1]
-        scores: Tensor = self(own, span.length - span.answer, past, final=True)[0]
+        inputs = tokens[:, span.shared : span.length - 1]
+        scores: Tensor = self(inputs, span.length - span.answer, past, final=True)[0]
         return scores
 
     def mean_loss(self, batch: Batch) -> Tensor:
@@ -181,18 +187,20 @@ class Decoder(SupervisedModule):
         if not self.spans:
             return self.mean_loss(batch)
         sizes = [span.size for span in self.spans]
-        parts = {key: rows.split(sizes) for key, rows in batch.items()}
+        by_span = {key: rows.split(sizes) for key, rows in batch.items()}
         losses = []
         for index, span in enumerate(self.spans):
-            tokens, scored = parts["tokens"][index], parts["scored"][index]
+            tokens, scored = by_span["tokens"][index], by_span["scored"][index]
             if "number" in batch and is_eager_on_cpu(tokens):
-                _, first, again = np.unique(parts["number"][index], True, True)
-                losses.append(self._losses(tokens[first], scored[first], span)[again])
+                numbers = by_span["number"][index]
+                _, distinct, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+                losses.append(self._losses(tokens[distinct], scored[distinct], span)[inverse])
             else:
                 losses.append(self._losses(tokens, scored, span))
         return weighted_mean(torch.cat(losses), batch)
 
     def _losses(self, tokens: Tensor, scored: Tensor, span: Span) -> Tensor:
+        """Each row's mean loss on its answer, as [row]."""
         answer = slice(span.answer, span.length)
         right = self.answer_scores(tokens, span).gather(2, tokens[:, answer, None])[..., 0]
         return -(right * scored[:, answer]).sum(1) / scored.sum(1)
@@ -201,7 +209,7 @@ class Decoder(SupervisedModule):
     def generate(self, prompts: Tensor, length: int, stop: int = -1) -> Tensor:
         """Log-probabilities [row, position, token] along the greedy continuation of each prompt.
 
-        It ends after `length` tokens, or when every row has written `stop`.
+        Decoding ends after `length` tokens, or when every row has written `stop`.
         """
         steps: list[Tensor] = []
         tokens, past = prompts, None
