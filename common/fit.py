@@ -14,6 +14,7 @@ from common.models.primitive import Architecture, Layout, PrimitiveNetwork, Rows
 from common.models.sharing import SharedModules
 from common.models.symbolic import Atom, Rule, SymbolicOracle
 from common.models.text import CHUNK, Alphabet, answered, span_of
+from common.models.text_task import ExactMatch, TextDecoder, TextTask
 from common.training.callback import MemberCallback
 from common.training.dropout import Dropout
 from common.training.fit import Batch, Fit, NoTraining
@@ -35,6 +36,7 @@ __all__ = [
     "Decoder",
     "DecoderSize",
     "Dropout",
+    "ExactMatch",
     "Fit",
     "Layout",
     "Linear",
@@ -48,6 +50,8 @@ __all__ = [
     "SharedModules",
     "Span",
     "SymbolicOracle",
+    "TextDecoder",
+    "TextTask",
     "answered",
     "draw",
     "initialise",
