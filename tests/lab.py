@@ -78,6 +78,7 @@ def forget_code():
         if name.partition(".")[0] in (
             "toy_study",
             "addition",
+            "scan",
             "one_module",
             "helpers",
             "sums_study",

@@ -15,6 +15,7 @@ from common import cli
 from common.experiment import library
 from peer_experts import cli as experts_cli
 from tests.lab import TINY_OPM, TINY_OWNER_FIELD, forget_code
+from tests.tiny_scan import write_scan
 
 CHECKOUT = cli.CONFIGS.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
@@ -111,6 +112,13 @@ class Shell:
 
     def cp(self, _, source, target):
         shutil.copytree(Path(os.environ["HOME"], source), target)
+
+    def git(self, *line):
+        """A grammar of our own stands in for SCAN, and the example's plans are cut to fit it."""
+        assert line == ("clone", "https://github.com/brendenlake/SCAN")
+        write_scan(Path("SCAN"))
+        for plan in Path("conf/experiment/scan").iterdir():
+            plan.write_text(re.sub(r"(?<=max_steps: )\d+|range\(5\)", "2", plan.read_text()))
 
     def cd(self, folder):
         os.chdir(folder)
