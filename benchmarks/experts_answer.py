@@ -32,7 +32,7 @@ SAMPLED = 32  # the one-at-a-time baseline runs one question in so many, and is 
 
 def measure() -> Iterator[Result]:
     paper = experiment("experiment=peer_experts/paper", "data.seed=1", "data.development.people=8")
-    recipe, threads = paper.cells[-1].recipe, paper.options.launch.cores
+    recipe, threads = paper.cells[-1].recipe, paper.experiments()[0].options.launch.cores
     assert isinstance(recipe, GraphRecipe)
     prepare_process(threads, CPU)
     questions = question_splits(recipe.dataset())["development"]["question"].tolist()

@@ -42,7 +42,7 @@ def measure() -> Iterator[Result]:
     precision = "bf16-mixed" if HAS_BF16 else "32-true"
     paper = experiment("experiment=peer_experts/paper", f"trainer.precision={precision}")
     (recipe,) = (cell.recipe for cell in paper.cells if isinstance(cell.recipe, ExpertRecipe))
-    prepare_process(paper.options.launch.cores, CPU)
+    prepare_process(paper.experiments()[0].options.launch.cores, CPU)
     base, own, settings = Pretrained(recipe.tuning.model), recipe.expert, recipe.trainer
     shelf = Shelf(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
     tensors = base.tensors(DTYPES[precision])

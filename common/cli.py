@@ -8,18 +8,16 @@ import sys
 from collections.abc import Sequence
 
 import hydra
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from common.commands.request import Command
 from common.errors import UsageError, exit_status
-from common.experiment.composer import CONFIGS
+from common.experiment import composer
+from common.experiment.hydra_state import VERSION_BASE, own_hydra
 
 VERBS = {
     "list": "the experiments, one line each",
     "run": "train what is missing, then report",
-    "status": "each cell's state, the time left, and the cause of each failure",
+    "status": "each cell's state, the time left and each failure; --scores adds the scores so far",
     "report": "build the report from stored files; never trains",
     "verify": "recheck every hash",
     "export": "pack what a report rests on, without weights; `report archive=<file>` reads it",
@@ -27,7 +25,7 @@ VERBS = {
     "paper": "run what is missing at laptop scale, and bind all reports as HTML and LaTeX",
     "dashboard": "build a W&B workspace for each study",
 }
-FLAGS = ("--json", "--yes", "--only-copies")
+FLAGS = ("--json", "--yes", "--only-copies", "--scores")
 USAGE = (
     "usage: withheld <verb> [experiment=<name>] [key=value ...] [--json] [Hydra's flags]\n\n"
     + "".join(f"  {verb:<10} {text}\n" for verb, text in VERBS.items())
@@ -42,8 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(USAGE)
         return 0
     line = tuple(argument for argument in rest if argument not in FLAGS)
-    as_json, confirmed, only_copies = (flag in rest for flag in FLAGS)
-    command = Command(verb, as_json, confirmed, only_copies, line)
+    as_json, confirmed, only_copies, with_scores = (flag in rest for flag in FLAGS)
+    command = Command(verb, as_json, confirmed, only_copies, with_scores, line)
     if arguments is None and verb == "status":
         gc.disable()  # a large grid is a million objects, and this process ends with them
         atexit.register(gc.freeze)
@@ -58,27 +56,7 @@ def _run_hydra(command: Command) -> None:
     line = sorted(command.line, key=lambda word: not re.match(r"~|[^-].*=", word))
     argv, sys.argv = sys.argv, [f"withheld {command.verb}", *line]
     try:
-        hydra.main(str(CONFIGS), "config", version_base="1.3")(command)()
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        raise UsageError(_config_fault(error)) from None
+        with own_hydra():
+            hydra.main(str(composer.CONFIGS), "config", version_base=VERSION_BASE)(command)()
     finally:
         sys.argv = argv
-
-
-def _config_fault(error: Exception) -> str:
-    from common.settings import ONE_DEVICE, unknown_key
-
-    text = str(error).partition("\nConfig search path")[0].strip()
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
-        if error.missing_cfg_file.startswith("experiment/"):
-            name = error.missing_cfg_file.removeprefix("experiment/")
-            return f"Unknown experiment '{name}'. `withheld list` shows them."
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        if group == "trainer" and re.search("ddp|fsdp|deepspeed", name):
-            return f"There is no trainer={name}: {ONE_DEVICE}."
-        return f"Unknown {group} '{name}'. Choose from: {', '.join(error.options or ())}."
-    if isinstance(error, OverrideParseException):
-        return f"Cannot read the override '{error.override}': {text.splitlines()[0]}"
-    if key := re.match(r"Could not override '([^']+)'", text):
-        return unknown_key(key[1])
-    return f"{text}\n{error.__cause__}" if error.__cause__ else text

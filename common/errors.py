@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -52,7 +53,8 @@ def exit_status(command: Callable[[], object]) -> int:
     def stop(number: int, _frame: object) -> NoReturn:
         raise Interrupted(number)
 
-    handler = signal.signal(signal.SIGTERM, stop)
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGTERM, stop) if in_main_thread else None
     try:
         command()
     except (Interrupted, KeyboardInterrupt) as interruption:
@@ -65,5 +67,6 @@ def exit_status(command: Callable[[], object]) -> int:
         print(f"error: {describe(error)}", file=sys.stderr)
         return getattr(error, "status", 1)
     finally:
-        signal.signal(signal.SIGTERM, handler)
+        if handler is not None:
+            signal.signal(signal.SIGTERM, handler)
     return 0

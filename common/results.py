@@ -3,6 +3,7 @@
 docs/reference.md describes each name.
 """
 
+from common.reporting.curves import curve_figure
 from common.reporting.document import Document, Figure, Table
 from common.reporting.findings import Findings, Outcome, Verdict, too_few
 from common.reporting.formats import ABSENT, interval, number, p_value
@@ -31,6 +32,7 @@ __all__ = [
     "Verdict",
     "against_chance",
     "colour",
+    "curve_figure",
     "equivalence_p",
     "holm",
     "interval",

@@ -97,6 +97,7 @@ class OptimizerSettings(Targeted):
 
 ADAMW = OptimizerSettings(_target_="torch.optim.AdamW")
 ONE_DEVICE = "a cell trains on one device, with no DDP or FSDP. Several GPUs train several cells"
+MAX_SNAPSHOTS = 2_000  # of one run
 # What each member of a pack may have to itself.
 PER_MEMBER = ("lr", "final_lr", "warmup_steps", "weight_decay", "betas")
 
@@ -117,6 +118,16 @@ class TrainerSettings(Settings):
     optimizer: OptimizerSettings = ADAMW
     accumulate_grad_batches: Count = 1
     max_epochs: Count | None = None
+    snapshot_every: Count | None = None
+
+    @model_validator(mode="after")
+    def _snapshots_are_bounded(self) -> Self:
+        if self.snapshot_every and self.max_steps > MAX_SNAPSHOTS * self.snapshot_every:
+            raise ValueError(
+                f"trainer.snapshot_every={self.snapshot_every} would keep over {MAX_SNAPSHOTS:,} "
+                f"copies of the weights in {self.max_steps:,} steps"
+            )
+        return self
 
 
 class TransformerSettings(Settings):

@@ -1,7 +1,6 @@
 """Running the `withheld` command as a user would, on a store of the test's own."""
 
 import contextlib
-import importlib
 import io
 import json
 import os
@@ -17,8 +16,9 @@ from pathlib import Path
 import pandas as pd
 
 from common import cli, input_file
-from common.code import loaded, reach, sources
+from common.code import loaded, reload
 from common.experiment import study
+from common.experiment.library import experiment
 from common.store import provenance
 
 COMMAND = str(Path(sys.executable).with_name("withheld"))
@@ -84,19 +84,15 @@ def forget_code():
             "sums_study",
         ):
             del sys.modules[name]
-    for cached in (sources.path_of, sources.source_of, sources.source_at, study.load):
-        cached.cache_clear()
-    for cached in (reach.code_of, reach.code_at, provenance.commit):
+    reload.forget_code()
+    for cached in (study.load, provenance.commit):
         cached.cache_clear()
     for record in (
-        loaded._by_stage,
-        loaded._at_import,
         loaded._written,
         loaded.targets,
         input_file.absent,
     ):
         record.clear()
-    importlib.invalidate_caches()
 
 
 class Lab:
@@ -123,6 +119,10 @@ class Lab:
 
     def states(self, *arguments):
         return [entry["state"] for entry in self.json("status", *arguments)]
+
+    def grid(self, *arguments):
+        """The same command line, as a notebook gives it."""
+        return experiment(*self.line("", *arguments)[1:])
 
     def folders(self, *arguments):
         return [Path(entry["dir"]) for entry in self.json("status", *arguments)]
@@ -179,8 +179,9 @@ class ToyLab(Lab):
 
     def start(self, *arguments):
         """`withheld run` in a process group of its own."""
+        # A shell starts a background job with SIGINT ignored, and its children would inherit that.
         process = subprocess.Popen(
-            [COMMAND, *self.line("run", *arguments)],
+            ["env", "--default-signal=INT", COMMAND, *self.line("run", *arguments)],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

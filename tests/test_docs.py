@@ -12,12 +12,12 @@ import yaml
 from omegaconf import OmegaConf
 
 from common import cli
-from common.experiment import library
+from common.experiment import composer
 from peer_experts import cli as experts_cli
 from tests.lab import TINY_OPM, TINY_OWNER_FIELD, forget_code
 from tests.tiny_scan import write_scan
 
-CHECKOUT = cli.CONFIGS.parent
+CHECKOUT = composer.CONFIGS.parent
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 TINY = {
     "opm/quick": TINY_OPM,
@@ -51,7 +51,7 @@ def commands(page):
 @pytest.fixture
 def shell(tmp_path, monkeypatch, llama):
     conf = tmp_path / "conf"
-    shutil.copytree(cli.CONFIGS, conf)
+    shutil.copytree(composer.CONFIGS, conf)
     for name, overrides in TINY.items():
         path = conf / "experiment" / f"{name}.yaml"
         values = OmegaConf.load(path)
@@ -67,8 +67,7 @@ def shell(tmp_path, monkeypatch, llama):
     (conf / "paper" / "laptop.yaml").write_text(
         "title: T\nexperiments: {opm/quick: []}\nclaims: []"
     )
-    for module in (cli, library):
-        monkeypatch.setattr(module, "CONFIGS", conf)
+    monkeypatch.setattr(composer, "CONFIGS", conf)
     shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
     (tmp_path / "facts.csv").write_text("name,City,Job\nAda Okoye,Riga,cook\n王小明,Oslo,pilot\n")
     monkeypatch.setenv("HOME", str(tmp_path))

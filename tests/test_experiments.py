@@ -49,7 +49,7 @@ def test_every_experiment_has_a_make_target_and_a_data_seed_of_its_own():
     assert set(re.findall(r"make table-(\S+)", targets)) == {
         n.replace("/", "-") for n in EXPERIMENTS
     }
-    seeds = [seed for n in EXPERIMENTS for seed in experiment(f"experiment={n}").data_seeds]
+    seeds = [experiment(f"experiment={name}").cells[-1].recipe.data.seed for name in EXPERIMENTS]
     assert len(set(seeds)) == len(EXPERIMENTS)
 
 
@@ -76,7 +76,7 @@ def test_the_wheel_runs_from_another_folder_that_has_a_conf_package_of_its_own(t
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     (elsewhere / "conf").mkdir(parents=True)
     (elsewhere / "conf" / "__init__.py").write_text("raise ImportError")
-    check = f"assert c.CONFIGS.parent.samefile({str(site)!r})"
+    check = f"assert c.composer.CONFIGS.parent.samefile({str(site)!r})"
     program = f"import sys, common.cli as c; {check}; sys.exit(c.main())"
     line = [
         "run",

@@ -88,6 +88,12 @@ targets: set[str] = set()  # dotted names from recipes, which count only for tho
 _busy = threading.local()
 
 
+def forget_stages() -> None:
+    """Drop the record of what stages have loaded, once their modules are to be imported anew."""
+    _by_stage.clear()
+    _at_import.clear()
+
+
 def ignore(folder: Path) -> None:
     """Do not record loads under `folder`. Meant for a store, whose files have their own hashes."""
     _ignored.add(os.path.join(os.path.realpath(folder), ""))

@@ -32,6 +32,7 @@ class Code:
     files: dict[str, str]  # by file, the hash of the code reached in it
     paths: frozenset[str]  # of every module that is imported
     attributes: frozenset[str]  # the names that are read from any object
+    dumped: frozenset[str]  # the objects and classes whose fields are all read at once
 
     @functools.cached_property
     def hash(self) -> str:
@@ -89,7 +90,7 @@ class _Reach:
             if hashes
         }
         paths = frozenset(str(source.path) for source in self.hashes)
-        return Code(files, paths, frozenset(self.attributes))
+        return Code(files, paths, frozenset(self.attributes), frozenset(self.dumped))
 
     def _is_new(self, *key: object) -> bool:
         new = key not in self.seen

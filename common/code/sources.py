@@ -48,6 +48,7 @@ _project_packages = {os.path.join(Path(__file__).resolve().parents[1], "")}
 # Folders that a module put on `sys.path` as it ran. `status` runs no module, so no command looks
 # there, and what was imported from there is recorded as the stage runs.
 added_paths: set[str] = set()
+parsed: dict[Path, str] = {}  # the name of the module in each file that has been read
 
 
 class Source:
@@ -158,6 +159,7 @@ def source_of(module: str) -> Source | None:
 
 @functools.cache
 def source_at(path: Path, module: str) -> Source:
+    parsed[path] = module
     return Source(path, module)
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from common.commands.request import Request
@@ -9,8 +10,9 @@ from common.experiment.compose import Experiment, compose_experiments
 from common.input_file import inputs_in
 from common.reporting.assemble import assemble
 from common.reporting.document import Report
+from common.reporting.folder import report_files
 from common.reporting.kept import keep_other_export, result_of
-from common.store.archive import pack
+from common.store.archive import REPORT, pack
 from common.store.data import Dataset
 from common.store.ledger import Ledger
 from common.store.provenance import commit
@@ -25,7 +27,7 @@ def main(request: Request) -> None:
         return
     for path in paths:
         print(f"{path} ({path.stat().st_size / 1e6:.1f} MB)")
-    print("To rebuild its report: withheld report archive=<file>")
+    print("Unzip it and open report/report.html, or rebuild that: withheld report archive=<file>")
 
 
 def _export(experiment: Experiment) -> Path:
@@ -46,9 +48,11 @@ def _export(experiment: Experiment) -> Path:
     }
     if report.confirmatory:
         keep_other_export(path, result)
+    # Its summary would otherwise name a folder on this machine.
+    rendered = report_files(replace(report, folder=Path(REPORT)))
     ledger = Ledger.of(experiment.root, experiment.study.name).files()
     revisions = experiment.cells[0].identities.revisions.folder.glob("*.json")
-    pack(path, experiment.root, [*_files(report), *ledger, *revisions], record)
+    pack(path, experiment.root, [*_files(report), *ledger, *revisions], rendered, record)
     return path
 
 

@@ -32,6 +32,7 @@ class Command:
     as_json: bool
     confirmed: bool
     only_copies: bool
+    with_scores: bool
     line: tuple[str, ...]  # all after the verb, for messages that say what to type next
 
     def retyped(self, verb: str) -> str:

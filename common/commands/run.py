@@ -9,7 +9,7 @@ from hydra.core.plugins import Plugins
 from omegaconf import OmegaConf
 
 from common.code.sources import check_defined
-from common.commands.report import refuse_several_as_json, report_each
+from common.commands.report import report_each
 from common.commands.request import Request
 from common.commands.status import failure_lines
 from common.errors import WithheldError
@@ -26,7 +26,6 @@ from common.settings import ADAMW, checked
 
 def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
-    refuse_several_as_json(request, experiments)
     if train_missing(request, experiments):
         report_each(request, experiments)
 
@@ -60,6 +59,8 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     _explain(missing)
     if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
         lines = failure_lines(failed, request.command)
+        if len(failed) < len(missing):
+            lines.append(f"For the others' scores: {request.command.retyped('status')} --scores")
         raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
     return True
 
@@ -112,6 +113,14 @@ def _explain(missing: Missing) -> None:
         if reason:
             cells = "1 cell was" if count == 1 else f"{count} cells were"
             print(f"{cells} not packed, since {reason}.", file=sys.stderr)
+    shorter = Counter(
+        (note["step"], note["reason"]) for m in manifests if (note := m["shorter_run"])
+    )
+    for (step, reason), count in shorter.items():
+        cells = "1 cell" if count == 1 else f"{count} cells"
+        went_on = f"went on from step {step:,} of a shorter run"
+        afresh = f"could not go on from a shorter run, since {reason}"
+        print(f"{cells} {afresh if reason else went_on}.", file=sys.stderr)
     for remark in dict.fromkeys(text for each in manifests for text in each["remarks"]):
         print(f"warning: {remark}", file=sys.stderr)
 

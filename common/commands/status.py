@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import shutil
 import textwrap
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import Any
 from common.commands.request import Command, Request
 from common.experiment.cell import Cell
 from common.experiment.compose import Experiment, compose_experiments
+from common.experiment.scores import Criterion, run_with_history, scores_of
 from common.files import read_note
 from common.launch.progress import progress
 from common.store.runs import State
@@ -20,25 +22,52 @@ NAMED_SEEDS = 6  # beyond this, a row shows one mark for each seed
 
 
 def main(request: Request) -> None:
-    experiments = compose_experiments(request.compose, request.arguments)
-    if request.command.as_json:
-        print(json.dumps([_entry(cell) for each in experiments for cell in each.cells], indent=1))
+    command, experiments = request.command, compose_experiments(request.compose, request.arguments)
+    if command.as_json:
+        entries = [
+            _entry(cell, experiment) | (_scores(cell) if command.with_scores else {})
+            for experiment in experiments
+            for cell in experiment.cells
+        ]
+        print(json.dumps(entries, indent=1))
         return
-    print("\n\n".join("\n".join(_lines(each, request.command)) for each in experiments))
+    print("\n\n".join("\n".join(_lines(experiment, command)) for experiment in experiments))
+    if command.with_scores:
+        _print_scores(request, experiments)
 
 
-def _state(cell: Cell) -> State:
-    return State.DONE if cell.accept_stale and cell.result() else cell.state()
+def _scores(cell: Cell) -> dict[str, Any]:
+    scores = scores_of(run_with_history(cell))
+    return {"scores": {name: value for name, value in scores.items() if math.isfinite(value)}}
 
 
-def _entry(cell: Cell) -> dict[str, Any]:
-    state, run, data = _state(cell), cell.run, cell.data_folder
+def _print_scores(request: Request, experiments: Sequence[Experiment]) -> None:
+    """A table of the finished cells, then the latest validation of each unfinished one."""
+    from common.commands.sweep import sweeps
+    from common.reporting.terminal import print_table
+
+    for first, sweep in sweeps(request, experiments):
+        print_table(first.name, sweep.table())
+    lines = []
+    for experiment in experiments:
+        for cell in experiment.cells:
+            if not (run := run_with_history(cell)).done and (scores := scores_of(run)):
+                criterion = Criterion.of(experiment.study, scores)
+                score = f", {criterion.column} {scores[criterion.column]:.4g}" if criterion else ""
+                label = " ".join([cell.label, *(f"{k}={v}" for k, v in experiment.swept.items())])
+                lines.append(f"  {label} ({cell.state()}): step {scores['step']:,.0f}{score}")
+    if lines:
+        print("\n".join(["", "Unfinished, at the last validation:", *lines]))
+
+
+def _entry(cell: Cell, experiment: Experiment) -> dict[str, Any]:
+    state, run, data = cell.shown_state(), cell.run, cell.data_folder
     if state is State.STALE or (state is State.DONE and cell.accept_stale and not run.done):
         run = (cell.versions() or run.versions())[0]
         if record := read_note(run.folder / "manifest.json"):
             data = cell.root / record["data"]["folder"]
     entry: dict[str, Any] = {
-        "cell": cell.axes,
+        "cell": {**cell.axes, **experiment.swept},
         "state": state,
         "dir": str(run.folder),
         "data": str(data),
@@ -50,7 +79,7 @@ def _entry(cell: Cell) -> dict[str, Any]:
 
 def _lines(experiment: Experiment, command: Command) -> list[str]:
     cells = experiment.cells
-    states = [_state(cell) for cell in cells]
+    states = [cell.shown_state() for cell in cells]
     title = textwrap.shorten(" ".join([experiment.name, *experiment.overrides]), 100)
     lines = [f"{title}: {progress(cells, states)}", "", *_grid(cells, states)]
     by_state = defaultdict(list)

@@ -159,6 +159,10 @@ class Cell:
                     return State.STALE
         return state
 
+    def shown_state(self) -> State:
+        """As `state`, but an old run that `accept_stale` lets serve counts as done."""
+        return State.DONE if self.accept_stale and self.result() else self.state()
+
     def note_loads(self, stage: str, version: Version) -> None:
         """Record what the stage of this name has loaded, beside the hash of its code."""
         loads = loaded_by(stage, version.code, self._named_files)

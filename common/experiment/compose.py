@@ -57,6 +57,7 @@ class Experiment:
     compose: Composer
     exploratory: bool  # by its own declaration
     choices: frozenset[str]  # the config files that its cells were composed from, without `.yaml`
+    swept: Mapping[str, Any]  # this experiment's value of each swept key that is no axis
 
     @property
     def root(self) -> Path:
@@ -162,7 +163,8 @@ def compose_experiments(compose: Composer, arguments: Sequence[str]) -> list[Exp
         refuse_overruled(typed, axes)
         refuse_beyond(MAX_SETTINGS, "settings", [others])
         for fixed in itertools.product(*(each.overrides() for each in others)):
-            experiments.append(_experiment(compose, (choice, *fixed), on_grid))
+            swept = [each.key for each in others if len(each.values) > 1]
+            experiments.append(_experiment(compose, (choice, *fixed), on_grid, swept))
             if not on_grid:
                 _check_plan(experiments[-1])
     return experiments
@@ -196,7 +198,9 @@ def grids_of(config: DictConfig) -> list[dict[str, Axis]]:
     return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
 
-def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis]) -> Experiment:
+def _experiment(
+    compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis], swept: Sequence[str]
+) -> Experiment:
     config = compose(fixed)
     values = _plain(config)
     study, options = _study_and_options(config)
@@ -224,7 +228,18 @@ def _experiment(compose: Composer, fixed: tuple[str, ...], named: Mapping[str, A
         compose=compose,
         exploratory=checked(_Declaration, {"exploratory": values["exploratory"]}).exploratory,
         choices=frozenset(choices),
+        swept={key: _swept_value(config, key, fixed) for key in swept},
     )
+
+
+def _swept_value(config: DictConfig, key: str, fixed: Sequence[str]) -> Any:
+    """A group's option, a number or a text as the config holds it, and anything else as typed."""
+    if choice := config.hydra.runtime.choices.get(key):
+        return choice
+    value = OmegaConf.select(config, key, default=None)
+    if isinstance(value, str | int | float):
+        return value
+    return next(axis(text).values[0] for text in reversed(fixed) if axis(text).key == key)
 
 
 def _cells(

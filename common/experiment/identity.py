@@ -25,10 +25,11 @@ TRAINING = (
     "common.launch.stages.call_train",
     "common.launch.stages.conclude",
     "common.training.process.prepare_process",
+    "common.launch.snapshots.Snapshots",
     "common.training.alone.train_alone",
     "common.training.packed.train_pack",
 )
-PREDICTING = ("common.launch.stages.call_predict", "common.launch.stages.load_weights")
+PREDICTING = ("common.launch.stages.call_predict", "common.launch.snapshots.predict_snapshots")
 _TARGET = re.compile(r'"_target_": ("[^"]*")')
 _READS_ANCESTORS = {"ancestor", "ancestors"}  # through a workspace, and so their predictions too
 

@@ -13,11 +13,18 @@ from common.experiment.composer import Composer
 from common.experiment.grid import axis, quoted
 from common.experiment.options import Options
 from common.files import check_writable
-from common.store.archive import unpack
+from common.store.archive import REPORT, unpack
 
 # Plain values of scientific keys. These can name no code, no file and no interpolation.
 _HARMLESS = re.compile(r"\+{0,2}[a-z][\w.]*=[\w.,:+\-\[\]{} ]*")
 _NOT_SCIENCE = ("study", "hydra", "experiment", "file", "_target_", *Options.model_fields)
+
+
+class NotInstalled(Exception):
+    """The archive's study is not here, but its rendered report is in the folder `report`."""
+
+    def __init__(self, report: Path) -> None:
+        self.report = report
 
 
 def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: Path) -> Experiment:
@@ -29,6 +36,8 @@ def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: P
     line = [f"experiment={record['experiment']}", *map(str, record["overrides"])]
     typed = [text for text in arguments if axis(text).key != "root"]
     if not any(axis(text).key == "experiment" for text in typed):
+        if record.get("report") and record["experiment"] not in compose.experiments():
+            raise NotInstalled(store / REPORT)
         _check_harmless(record, compose, line)
         typed = [*line, *typed]
     switches = [f"{key}={record[key] is True}" for key in ("accept_stale", "unseal")]
@@ -38,6 +47,8 @@ def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: P
         raise UsageError(
             f"{archive} holds other runs or another plan than that. It was exported at commit "
             f"{record['commit']} with: {shlex.join(line)}"
+            + f"\nIts report as exported: {store / REPORT / 'report.html'}"
+            * ("report" in record)
         )
     return found[0]
 

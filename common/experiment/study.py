@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import pkgutil
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import StrictBool
 
@@ -47,6 +47,7 @@ class Study(Settings):
     claims: tuple[str, ...]  # the names of its verdicts
     curves: tuple[str, ...]  # the columns of its history that the dashboard shows, main one first
     figures: tuple[str, ...]  # those of its report that the dashboard shows
+    best: Literal["highest", "lowest"] | None = None  # of the main curve, if its name does not tell
     extra: Extra | None = None
     one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
     # Each data.seed draws other test examples, so the seal need not generate and compare them.

@@ -2,7 +2,6 @@
 
 import shutil
 import socket
-import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,22 +15,21 @@ from common.code.loaded import watching
 from common.errors import WithheldError, describe
 from common.experiment.cell import Cell
 from common.files import PARTIAL, read_checked, write_record
+from common.launch import extend
 from common.launch.job import Failures
-from common.launch.stages import call_predict, call_train, conclude, load_weights
+from common.launch.model_state import ModelState
+from common.launch.snapshots import Snapshots, predict_snapshots
+from common.launch.stages import call_predict, call_train, conclude
 from common.store.data import Dataset, to_parquet
 from common.store.finished import prediction_fault
+from common.store.history import append_row, start_history
 from common.store.provenance import commit, own_commit, versions
-from common.store.runs import HISTORY, PREDICTIONS, STATE, WEIGHTS, Run, now
+from common.store.runs import HISTORY, PREDICTIONS, SNAPSHOTS, STATE, WEIGHTS, Run, now
 from common.store.workspace import Workspace
 from common.tracking.runs import Tracker
-from common.training import checkpoints
-from common.training.attributes import Attributes
 from common.training.fit import NoTraining
 from common.training.member import Member, Row
 from common.training.step import NotPackable, without_trainer
-from common.training.values import CONTAINERS, SCALARS, TENSORS, fingerprint
-
-MAX_STATE_BYTES = 256 << 20
 
 
 class MustRetrain(Exception):
@@ -52,7 +50,8 @@ class RunWriter:
         self.token: str = cell.run.note("attempt")["token"]
         self.remarks: list[str] = []
         self.tracked = tracker.open(cell, self.token)
-        self.attributes = Attributes(optimizers=False)
+        self.not_extendable: str | None = None
+        start_history(cell.run)
 
     def __enter__(self) -> Self:
         return self
@@ -69,10 +68,21 @@ class RunWriter:
         if isinstance(member, Member):
             member.on_row, member.on_failure = self._record, self._fail
             member.on_remark = self.remark
-            self.attributes.watch({"model": member.fit.model})
-            self.unsaveable = self._unsaveable()
+            self.model = ModelState(self.cell, member)
+            self.snapshots = Snapshots(self.model, self.start)
+            self.not_extendable = extend.why_not_extendable(self.cell, member)
+            member.on_update = self._after_update
+            if not self.not_extendable:
+                member.also_save_at = member.settings.max_steps - 1 or None
+            if not self.start:
+                extend.discard_checkpoint(self.cell.run)
         self.preparing = time.monotonic() - started
         return member
+
+    def _after_update(self, step: int) -> None:
+        self.snapshots.after_update(step)
+        if step >= self.cell.recipe.trainer.max_steps and not self.not_extendable:
+            extend.set_checkpoint_aside(self.cell.run, before=self.cell.recipe.trainer.max_steps)
 
     @contextmanager
     def stage(self, target: str, anywhere: bool = True) -> Iterator[None]:
@@ -111,6 +121,7 @@ class RunWriter:
             shown = [key for key in ("step", *self.cell.study.curves) if key in row]
             self.cell.run.log("  ".join(f"{key} {row[key]:.6g}" for key in shown))
         self._note_training()
+        append_row(self.cell.run, row)
         self.tracked.log(row)
 
     def _fail(self, cause: str) -> None:
@@ -122,12 +133,25 @@ class RunWriter:
         evidence: dict[str, Any] = {}
         weights: dict[str, torch.Tensor] = {}
         history: list[Row] = [{"step": 0}]
-        state, seconds = None, 0.0
+        state, seconds, lost = None, 0.0, list[str]()
+        snapshots, snapshot_files = list[int](), dict[str, str]()
         if isinstance(member, Member):
+            self.snapshots.take(int(member.history[-1]["step"]))
+            snapshots, snapshot_files = self.snapshots.store()
             with self.stage(self.cell.study.train.target, anywhere=False):
                 evidence, weights = conclude(member)
             self._note_training()
-            history, state, seconds = member.history, self._store_state(member), member.seconds
+            history, seconds = member.history, member.seconds
+            content, lost = self.model.save(random=member.random), self.model.lost()
+            lost += [] if content else ["the model's attributes"]
+            state = run.store(STATE, content) if content else None
+            if snapshots and lost:
+                self.remark(
+                    f"Training changes {', '.join(lost)}, which a snapshot cannot hold, so the "
+                    "snapshots' predictions were made without that."
+                )
+            # The steps may have loaded further code.
+            self.not_extendable = extend.why_not_extendable(self.cell, member)
         files = {
             WEIGHTS: run.store(WEIGHTS, safetensors.torch.save(weights)),
             HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(history))),
@@ -136,11 +160,17 @@ class RunWriter:
         earlier = self.cell.trained()  # its children stay as they are if it has the same weights
         again = earlier.manifest if earlier else {"files": {}}
         token = again["token"] if again["files"].get(WEIGHTS) == files[WEIGHTS] else self.token
+        shorter = run.note("shorter") or None
         trained = {
             "selected_step": evidence.pop("selected_step", history[-1]["step"]),
             "evidence": evidence | self.workspace.evidence,
-            "files": files | self.workspace.files,
+            "files": files | snapshot_files | self.workspace.files,
             "state": state,
+            "lost_state": lost,
+            "snapshots": snapshots,
+            "checkpoint": None if self.not_extendable else extend.store_checkpoint(run),
+            "not_extendable": self.not_extendable,
+            "shorter_run": shorter and {key: shorter[key] for key in ("run", "step", "reason")},
             **setting,
             "remarks": self.remarks,
             "commit": commit(self.cell.identities.home),
@@ -152,40 +182,17 @@ class RunWriter:
         }
         self._predict_and_store(member, trained)
 
-    def _unsaveable(self) -> dict[str, Any]:
-        """Those attributes of the model, and the globals of the study's own modules."""
-        marks = self.attributes.unsaveable()
-        for file in self.cell.weights_version.code.files:
-            name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-            if name in sys.modules and not name.startswith("common."):
-                for key, value in vars(sys.modules[name]).items():
-                    if type(value) in SCALARS | CONTAINERS | TENSORS and not key.startswith("__"):
-                        marks[f"{name}.{key}"] = fingerprint(value)
-        return marks
-
-    def _store_state(self, member: Member) -> str | None:
-        """What else training leaves that `predict` may use: attributes and the random state."""
-        if self._unsaveable() != self.unsaveable:
-            return None
-        attributes = self.attributes.save()
-        for values in attributes.values():
-            values.pop("_parameters", None)
-        content = checkpoints.serialised({"attributes": attributes, "random": member.random})
-        return self.cell.run.store(STATE, content) if len(content) <= MAX_STATE_BYTES else None
-
     def predict_again(self, earlier: Run) -> None:
         """From the weights of a run that only an edit to `predict` has made stale."""
         trained, run = dict(earlier.manifest), self.cell.run
-        if trained["state"] is None:
-            raise MustRetrain("its run holds no state for `predict` to start from")
+        if trained["state"] is None or trained["lost_state"]:
+            raise MustRetrain("its run does not hold all that `predict` may use")
         member = self.prepare()
         assert isinstance(member, Member), "only a model's run stores a state"
         state = read_checked(earlier.folder / STATE, trained["state"], earlier.remedy)
-        weights = safetensors.torch.load(earlier.content(WEIGHTS))
+        weights = earlier.content(WEIGHTS)
         try:
-            load_weights(member, weights)
-            saved = checkpoints.deserialised(state, self.device)
-            self.attributes.restore({path: own for path, own in saved["attributes"].items() if own})
+            saved = self.model.restore(weights, state)
         except (RuntimeError, LookupError) as error:
             raise MustRetrain(f"training changes its layers ({describe(error)})") from None
         member.random = saved["random"]
@@ -195,6 +202,8 @@ class RunWriter:
         run.store(STATE, state)
         for name in trained["files"]:
             run.store(name, earlier.content(name))
+        if (name := trained["checkpoint"]) and (earlier.folder / name).exists():
+            run.store(name, (earlier.folder / name).read_bytes())
         trained["seconds"] -= predicted["seconds"]
         run.log(f"predicting again from the weights of {earlier.code}")
         self.workspace.evidence.update(trained["evidence"])
@@ -207,13 +216,23 @@ class RunWriter:
 
     def _predict_and_store(self, member: Member | NoTraining, trained: Mapping[str, Any]) -> None:
         cell, run, workspace, started = self.cell, self.cell.run, self.workspace, time.monotonic()
+        files, faults = dict[str, str](), list[str]()
+
+        def store(step: int | None, predictions: pd.DataFrame) -> None:
+            if fault := prediction_fault(predictions, self.data):
+                faults.append(f"The model {fault}{f' at step {step}' if step else ''}.")
+                return
+            cell.note_loads(target, cell.identities.predictions())
+            name = PREDICTIONS if step is None else f"{SNAPSHOTS}/{step}/{PREDICTIONS}"
+            files[name] = run.store(name, to_parquet(predictions))
+
         with self.stage(target := cell.study.predict.target):
-            predictions = call_predict(cell, self.data, member, workspace)
-        if fault := prediction_fault(predictions, self.data):
-            self._fail(f"The model {fault}.")
+            store(None, call_predict(cell, self.data, member, workspace))
+            predict_snapshots(cell, self.data, workspace, trained["snapshots"], store)
+        if faults:
+            self._fail(faults[0])
             return
-        cell.note_loads(target, cell.identities.predictions())
-        files = workspace.files | {PREDICTIONS: run.store(PREDICTIONS, to_parquet(predictions))}
+        files |= workspace.files
         seconds = time.monotonic() - started
         manifest = {
             **{key: value for key, value in trained.items() if key != "format"},
@@ -240,7 +259,7 @@ class RunWriter:
         run.log(f"done; selected step {manifest['selected_step']}")
         write_record(run.folder / "manifest.json", manifest)
         shutil.rmtree(run.work)
-        for leftover in run.folder.glob(f".*{PARTIAL}"):
+        for leftover in run.folder.rglob(f".*{PARTIAL}"):
             leftover.unlink()
 
     def _parent_record(self) -> dict[str, str] | None:

@@ -43,11 +43,14 @@ def conclude(member: Member) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The callbacks' evidence, and the weights that they leave."""
     with member.own_randomness():
         evidence = member.conclude()
-    weights = {
+    return evidence, weights_of(member)
+
+
+def weights_of(member: Member) -> dict[str, Tensor]:
+    return {
         name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in member.fit.model.state_dict().items()
     }
-    return evidence, weights
 
 
 def load_weights(member: Member, weights: Mapping[str, Tensor]) -> None:

@@ -18,11 +18,12 @@ from common.experiment.cell import Cell
 from common.experiment.study import MATMUL_PRECISIONS, load
 from common.files import digest, write_with
 from common.grouping import group_by
+from common.launch.extend import start_from_shorter_run
 from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
 from common.store.provenance import commit, own_commit, versions
-from common.store.runs import Run
+from common.store.runs import SNAPSHOTS, Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
 from common.training.alone import train_alone
@@ -103,6 +104,7 @@ class _Worker:
         left = [cell for cell in job.cells if not self._predicted_again(job, cell)]
         for cell in left:
             _take_over_checkpoints(cell)
+            start_from_shorter_run(cell, self.device)
         packs = earlier_packs(left)
         for cells in group_by(left, lambda cell: packs.get(cell.name)):
             self.isolate(replace(job, cells=cells))
@@ -258,14 +260,18 @@ def _take_over_checkpoints(cell: Cell) -> None:
         if other.weights_code == run.weights_code and other != run and not run.note("attempt"):
             with other.claim(wait=0) as free:
                 if free and not other.done and checkpoints.steps_in(other.work) != {0}:
-                    for path in (*other.work.glob("resume-*"), other.work / "attempt.json"):
-                        write_with(run.work / path.name, functools.partial(shutil.copyfile, path))
+                    kept = (f"{SNAPSHOTS}/*/[!.]*", "last-*", "resume-*", "attempt.json")
+                    for path in (path for pattern in kept for path in other.work.glob(pattern)):
+                        copy = run.work / path.relative_to(other.work)
+                        write_with(copy, functools.partial(shutil.copyfile, path))
 
 
 def _start_afresh(cell: Cell) -> None:
     if checkpoints.steps_in(cell.run.work) != {0}:
         cell.run.forget_attempt()
     checkpoints.discard(cell.run.work)
+    if (note := cell.run.note("shorter")).get("step"):
+        cell.run.write_note("shorter", note | {"step": 0, "reason": "it could not resume exactly"})
 
 
 def _by_recipe(job: Job) -> list[list[Cell]]:

@@ -10,26 +10,28 @@ from filelock import FileLock
 
 from common.files import FORMAT, write_bytes
 from common.reporting.document import Figure, Report
-from common.reporting.formats import as_csv, as_latex, as_macros, as_markdown
+from common.reporting.formats import as_macros, table_files
 from common.reporting.kept import keep_other_report
 from common.reporting.style import STYLE
 
 
-def write_report(report: Report) -> Path:
-    """Returns the path of the HTML page. All is rendered before anything is replaced."""
+def report_files(report: Report) -> dict[str, bytes]:
+    """The content of each file of the report, by its path in the report's folder."""
     texts = {
         "report.json": json.dumps({"format": FORMAT, **report.summary()}, indent=1) + "\n",
         "numbers.tex": as_macros(report.experiment, report.findings.metrics),
     }
     for table in report.document.tables:
-        texts[f"tables/{table.name}.tex"] = as_latex(table, report.experiment)
-        texts[f"tables/{table.name}.md"] = as_markdown(table)
-        texts[f"tables/{table.name}.csv"] = as_csv(table)
+        texts |= {f"tables/{n}": text for n, text in table_files(table, report.experiment).items()}
     files = {name: text.encode() for name, text in texts.items()}
     for figure in report.document.figures:
         files |= _drawn(figure)
-    files["report.html"] = _page(report, files).encode()
+    return files | {"report.html": _page(report, files).encode()}
 
+
+def write_report(report: Report) -> Path:
+    """Returns the path of the HTML page. All is rendered before anything is replaced."""
+    files = report_files(report)
     with FileLock(report.folder / ".lock"):
         if report.confirmatory:
             keep_other_report(report.folder, report.summary(), files)

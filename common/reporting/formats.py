@@ -70,6 +70,12 @@ def as_csv(table: Table) -> str:
     return out.getvalue()
 
 
+def table_files(table: Table, experiment: str) -> dict[str, str]:
+    """The table in each format, by the name of its file."""
+    texts = {"tex": as_latex(table, experiment), "md": as_markdown(table), "csv": as_csv(table)}
+    return {f"{table.name}.{suffix}": text for suffix, text in texts.items()}
+
+
 def as_macros(experiment: str, metrics: Mapping[str, float]) -> str:
     r"""`delta/proc_clone` of `opm/quick` is \OpmQuickDeltaProcClone. Digits are spelt out."""
     lines, used = [], Counter[str]()

@@ -9,7 +9,7 @@ from typing import Any
 
 from common.files import digest, file_hash
 
-EARLIER = "earlier"
+EARLIER, SWEEPS = "earlier", "sweeps"  # folders beside a report
 _FILES = ("tables", "figures", "numbers.tex", "report.html", "report.json")  # the summary last
 
 

@@ -14,7 +14,7 @@ from common.reporting.document import Report
 from common.reporting.findings import Outcome
 from common.reporting.folder import rendered
 from common.reporting.formats import ABSENT, latex_text
-from common.reporting.kept import EARLIER
+from common.reporting.kept import EARLIER, SWEEPS
 from common.settings import Settings
 
 
@@ -56,7 +56,7 @@ def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[
     with FileLock(folder / ".lock"):
         for report in reports:
             shutil.rmtree(folder / report.experiment, ignore_errors=True)
-            skipped = shutil.ignore_patterns(".*", "exploratory", EARLIER)
+            skipped = shutil.ignore_patterns(".*", "exploratory", EARLIER, SWEEPS)
             shutil.copytree(report.folder, folder / report.experiment, ignore=skipped)
         for name, text in texts.items():
             write_bytes(folder / name, text.encode())

@@ -1,4 +1,4 @@
-"""An experiment's results as one zip file of JSON and Parquet, without weights."""
+"""An experiment's results as one zip file of JSON and Parquet, with its rendered report."""
 
 import re
 import zipfile
@@ -16,14 +16,21 @@ from common.files import (
     write_with,
 )
 
-RECORD = "archive.json"
+RECORD, REPORT = "archive.json", "report"
 MAX_BYTES = 8 << 30  # unpacked
 _RELATIVE = r"\w[\w.-]*(/\w[\w.-]*)*"
 _MEMBER = re.compile(rf"(runs|data|ledger|code)/{_RELATIVE}\.(json|parquet)")
+_RENDERED = re.compile(rf"{REPORT}/.+\.(html|json|tex|md|csv|png|pdf)")
 
 
-def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any]) -> None:
-    """Write `files` of the store at `root` into a zip file, with `record` and their hashes."""
+def pack(
+    path: Path,
+    root: Path,
+    files: Iterable[Path],
+    report: Mapping[str, bytes],
+    record: Mapping[str, Any],
+) -> None:
+    """`files` lie in the store at `root`. `report` holds the rendered report's files by name."""
 
     def write(partial: Path) -> None:
         hashes = {}
@@ -32,7 +39,11 @@ def pack(path: Path, root: Path, files: Iterable[Path], record: Mapping[str, Any
                 name, content = str(file.relative_to(root)), file.read_bytes()
                 hashes[name] = content_hash(content)
                 archive.writestr(name, content)
-            archive.writestr(RECORD, record_bytes({**record, "files": hashes}))
+            rendered = {f"{REPORT}/{name}": content for name, content in report.items()}
+            for name, content in rendered.items():
+                archive.writestr(name, content)
+            lists = {"files": hashes, "report": {n: content_hash(c) for n, c in rendered.items()}}
+            archive.writestr(RECORD, record_bytes({**record, **lists}))
 
     write_with(path, write)
 
@@ -47,7 +58,13 @@ def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
             record = parse_record(archive.read(RECORD), path, "Export it again.")
             if unexpected := [name for name in record["files"] if not _MEMBER.fullmatch(name)]:
                 raise ValueError(f"it names the file {unexpected[0]!r}")
-            for name, expected in record["files"].items():
+            # A table may have any name, so here only a way out of the folder is refused.
+            rendered = record.get("report", {})
+            if unexpected := [
+                n for n in rendered if not _RENDERED.fullmatch(n) or ".." in n.split("/")
+            ]:
+                raise ValueError(f"it names the file {unexpected[0]!r}")
+            for name, expected in (record["files"] | rendered).items():
                 if content_hash(content := archive.read(name)) != expected:
                     raise ValueError(f"{name} does not match its recorded hash")
                 if name.endswith("/manifest.json"):

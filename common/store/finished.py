@@ -10,7 +10,7 @@ import pandas as pd
 from common.errors import WithheldError
 from common.settings import Recipe
 from common.store.data import Dataset, from_parquet, sealed_file
-from common.store.runs import Run
+from common.store.runs import PREDICTIONS, Run
 
 
 class LabelsShut(Exception):
@@ -33,15 +33,21 @@ class FinishedRun:
     def history(self) -> pd.DataFrame:
         return from_parquet(self.run.content("history.parquet"))
 
-    def predictions(self) -> pd.DataFrame:
-        rows = from_parquet(self.run.content("predictions.parquet"))
+    @property
+    def snapshots(self) -> list[int]:
+        """The steps at which `trainer.snapshot_every` kept weights and predictions."""
+        return self.run.snapshots
+
+    def predictions(self, step: int | None = None) -> pd.DataFrame:
+        """Those of the stored weights, or of the snapshot at `step`."""
+        rows = from_parquet(self.run.content(self.run.file_at(step, PREDICTIONS)))
         if fault := prediction_fault(rows, self.data):
             raise WithheldError(f"The run {self.run.name} {fault}. {self.run.remedy}")
         return rows
 
-    def by_split(self) -> dict[str, pd.DataFrame]:
+    def by_split(self, step: int | None = None) -> dict[str, pd.DataFrame]:
         """Its predictions, with each split's rows numbered and ordered as the data's are."""
-        splits = self.predictions().groupby("split")
+        splits = self.predictions(step).groupby("split")
         return {str(name): rows.set_index("example").sort_index() for name, rows in splits}
 
 

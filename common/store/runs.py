@@ -24,6 +24,7 @@ from common.files import read_checked, read_note, read_record, write_bytes, writ
 
 WEIGHTS, HISTORY, PREDICTIONS = "weights.safetensors", "history.parquet", "predictions.parquet"
 STATE = "state.pt"
+SNAPSHOTS = "snapshots"  # a folder for each step, with the same three files as the run itself
 
 
 class State(StrEnum):
@@ -101,6 +102,23 @@ class Run:
 
     def content(self, name: str) -> bytes:
         return read_checked(self.folder / name, self.manifest["files"][name], self.remedy)
+
+    @property
+    def snapshots(self) -> list[int]:
+        return [*self.manifest.get("snapshots", ())]
+
+    def file_at(self, step: int | None, name: str) -> str:
+        """The name of a file of the snapshot at `step`, or without a step, of the run itself."""
+        if step is None:
+            return name
+        if step not in (steps := self.snapshots):
+            shown = [*steps[:3], "...", steps[-1]] if len(steps) > 6 else steps
+            raise WithheldError(
+                f"{self.name} has no snapshot at step {step}. "
+                + (f"It has {', '.join(map(str, shown))}." if steps else "")
+                + ("" if steps else "Train it with trainer.snapshot_every=<steps>.")
+            )
+        return f"{SNAPSHOTS}/{int(step)}/{name}"
 
     def store(self, name: str, content: bytes | memoryview) -> str:
         """Write one of the run's results, read-only, and return its hash."""

@@ -4,8 +4,9 @@ A study's `train` and `predict` are given it if they have a parameter named `wor
 """
 
 import json
+import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,15 @@ class Workspace:
     def read(self, name: str) -> bytes:
         """A file that this run has kept. It is how `train` leaves a result for `predict`."""
         return read_checked(self.run.folder / name, self.files[name], self.run.remedy)
+
+    def scratch(self, folder: Path) -> "Workspace":
+        """For calling a stage once more: it reads what was kept, and writes only to `folder`."""
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "work").mkdir(parents=True)
+        for name in self.files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(self.run.folder / name)
+        return replace(self, run=Run(folder), files={**self.files}, evidence={**self.evidence})
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
         """What `work` returns, as JSON would give it back. A resumed run does not redo it."""

@@ -99,10 +99,12 @@ def discard(folder: Path, keep: Path | None = None) -> None:
 
 def load(folder: Path, step: int, device: torch.device) -> dict[str, Any]:
     path = next(folder.glob(f"resume-{step}-*.pt"))
-    remedy = "Delete it and the cell trains from the start."
-    return deserialised(
-        read_checked(path, path.name.split("-")[2].partition(".")[0], remedy), device
-    )
+    return deserialised(read(path, "Delete it and the cell trains from the start.")[1], device)
+
+
+def read(path: Path, remedy: str) -> tuple[int, bytes]:
+    """Return a checkpoint's step and its content, checked against the hash in its name."""
+    return _step_of(path), read_checked(path, path.name.split("-")[2].partition(".")[0], remedy)
 
 
 def _step_of(path: Path) -> int:

@@ -112,7 +112,9 @@ class CellLoop(_TrainingEpochLoop):
         if self.validation_due:
             self.validate()
         super().on_advance_end(data_fetcher)
+        self.member.on_update(step)
         self.save_due |= self.validation_due or self.termination.requested
+        self.save_due |= step == self.member.also_save_at
         if self.save_due and self.trainer_state.place and self.trainer_state.place.can_be_saved:
             self._save()
             if self.termination.requested:

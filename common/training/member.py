@@ -31,6 +31,8 @@ class Member:
     on_row: Callable[[Row], None] = lambda row: None
     on_failure: Callable[[str], None] = lambda cause: None
     on_remark: Callable[[str], None] = lambda remark: None
+    on_update: Callable[[int], None] = lambda step: None  # before any checkpoint of that step
+    also_save_at: int | None = None  # a step that gets a checkpoint without a validation
     history: list[Row] = field(default_factory=list)
     seconds: float = 0.0  # its share of the training time, summed over resumed runs
     failed: bool = False

@@ -96,7 +96,10 @@ class _PackCallback(Callback):
     def on_train_batch_end(self, trainer: Trainer, _: Any, __: Any, batch: int, *___: Any) -> None:
         step, stopping = batch + 1, self.termination.requested
         due = step % self.settings.validate_every == 0 or step == self.settings.max_steps
-        if due or stopping:
+        healthy = [member for member in self.members if not member.failed]
+        for member in healthy:
+            member.on_update(step)
+        if due or stopping or any(member.also_save_at == step for member in healthy):
             self.pack.store_generators()
             if due:
                 self._validate(step)

@@ -7,6 +7,7 @@ betas: [0.9, 0.98]
 weight_decay: 0.01
 clip: 1.0       # the largest norm of the gradient, or null
 validate_every: 500  # also the interval between checkpoints
+snapshot_every: null # also keep weights and predictions after every so many steps
 precision: 32-true   # or bf16-mixed
 accumulate_grad_batches: 1
 max_epochs: null     # for a loader: stop after so many epochs, if that comes before max_steps

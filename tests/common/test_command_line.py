@@ -102,9 +102,6 @@ def test_a_runs_name_holds_its_science_and_nothing_else():
 def test_sweeping_a_key_that_is_no_axis_gives_a_report_for_each_value(toy):
     out = toy("run", "hydra/launcher=basic", "data.seed=1", "trainer.lr=0.01,0.02").out
     assert len({line for line in out.splitlines() if line.startswith("Report: ")}) == 2
-    assert (
-        "--json prints one report" in toy("report", "trainer.lr=0.01,0.02", "--json", status=2).err
-    )
 
 
 @pytest.mark.parametrize("verb", ["list", "status", "report", "verify", "run"])

@@ -1,3 +1,4 @@
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -28,11 +29,23 @@ def rewritten(path, files=(), **changes):
 @pytest.mark.parametrize("arguments", [(), ("data.seed=1", "forked=true", "seed=2,3")])
 def test_an_export_rebuilds_the_same_report_without_weights(toy, arguments):
     report, path = toy.train(*arguments), exported(toy, *arguments)
-    assert {Path(name).suffix for name in zipfile.ZipFile(path).namelist()} == {".json", ".parquet"}
+    stored = [name for name in zipfile.ZipFile(path).namelist() if not name.startswith("report/")]
+    assert {Path(name).suffix for name in stored} == {".json", ".parquet"}
     other = elsewhere(toy)
     again = other.json("report", f"archive={path}")
     assert Path(again.pop("dir")).is_relative_to(other.root)
     assert again == {key: value for key, value in report.items() if key != "dir"}
+
+
+def test_an_export_shows_its_report_to_someone_without_the_study(toy, monkeypatch):
+    report, path = toy.train(), exported(toy)
+    page = Path(report["dir"], "report.html").read_bytes()
+    assert zipfile.ZipFile(path).read("report/report.html") == page
+    shutil.rmtree(toy.source)
+    shown = Lab(toy.folder / "elsewhere").json("report", f"archive={path}")
+    assert (shown["metrics"], shown["verdicts"]) == (report["metrics"], report["verdicts"])
+    assert "was not analysed again" in shown["standing"]
+    assert Path(shown["dir"], "report.html").read_bytes() == page
 
 
 def test_labels_that_are_shut_are_not_exported(toy):
@@ -54,7 +67,8 @@ def test_labels_that_are_shut_are_not_exported(toy):
         ({"overrides": ["study.analyse._target_=builtins.print"]}, "could name code"),
         ({"overrides": ["width=${oc.env:HOME}"]}, "could name code"),
         ({"overrides": ["root=planted"]}, "could name code"),
-        ({"experiment": "../planted"}, "not an experiment here"),
+        ({"experiment": "../planted", "report": {}}, "not an experiment here"),
+        ({"report": {"report/../../../planted.html": ""}}, "names the file"),
         ({"overrides": ["plan.threshold=0.1"]}, "another plan"),
     ],
 )

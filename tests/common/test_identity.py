@@ -253,7 +253,8 @@ def edited_checkout(tmp_path):
         shutil.copytree(CONFIGS.parent / name, tmp_path / name)
     program = (
         "from common.experiment.library import experiment;"
-        "e = experiment('experiment=opm/quick', 'condition=opm_shared', 'seed=0'); c = e.cells[0];"
+        "e = experiment('experiment=opm/quick', 'condition=opm_shared', 'seed=0');"
+        "e = e.experiments()[0]; c = e.cells[0];"
         "print(c.data_folder.name, c.name, *c.run.code.split('_'), e.identity)"
     )
 
@@ -266,7 +267,7 @@ def edited_checkout(tmp_path):
         theirs = subprocess.check_output(
             command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, cwd=tmp_path, text=True
         ).split()
-        ours = experiment("experiment=opm/quick", "condition=opm_shared", "seed=0")
+        ours = experiment("experiment=opm/quick", "condition=opm_shared", "seed=0").experiments()[0]
         cell = ours.cells[0]
         before = (cell.data_folder.name, cell.name, *cell.run.code.split("_"), ours.identity)
         names = ("data", "name", "weights", "predictions", "plan")

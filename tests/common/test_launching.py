@@ -123,7 +123,7 @@ def test_status_shows_a_running_cells_step_and_the_time_left(toy):
     ],
 )
 def test_packs_hold_one_shape_and_fill_the_slots(tmp_path, name, capacity, sizes):
-    grid = experiment(f"experiment={name}", f"root={tmp_path}")
+    (grid,) = experiment(f"experiment={name}", f"root={tmp_path}").experiments()
     packs = form_packs(grid.cells, grid.cells, grid.options.launch, capacity)
     assert Counter(map(len, packs)) == sizes
     assert all(cell.recipe.shape() == pack[0].recipe.shape() for pack in packs for cell in pack)
@@ -142,7 +142,7 @@ def test_packs_hold_one_shape_and_fill_the_slots(tmp_path, name, capacity, sizes
     ],
 )
 def test_a_step_is_compiled_only_where_each_worker_takes_enough_of_them(line, capacity, compiled):
-    grid = experiment(*f"experiment={line}".split())
+    (grid,) = experiment(*f"experiment={line}".split()).experiments()
     shapes = worth_compiling(grid.cells, grid.options.launch, capacity)
     assert shapes == ({shape_of(grid.cells[0])} if compiled else set())
 

@@ -1,0 +1,65 @@
+"""Following edits to a study's code in a process that outlives them, such as a notebook's kernel.
+
+Imported modules and code hashes are both cached. After an edit, the old hashes would show stale
+runs as done, and an old class would be given the weights of a new one.
+"""
+
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+
+from common.code import loaded, reach, sources
+from common.errors import WithheldError
+
+
+def _process_start() -> float:
+    ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    return time.time() - max(age, 0)
+
+
+_checked = _process_start()  # a file that has not changed since then is as this process knows it
+_stamps: dict[str, int | None] = {}  # of the files that have been looked at
+
+
+def forget_edited_code() -> bool:
+    """If a study's source has changed, the next use imports and hashes it anew. Says whether."""
+    packages = {name.partition(".")[0] for name in (*sources.parsed.values(), *loaded.targets)}
+    modules = {
+        name: path
+        for name, module in [*sys.modules.items()]
+        if name.partition(".")[0] in packages - {"common"}
+        and (path := getattr(module, "__file__", None))
+        and not sources.is_library(path)
+    }
+    files = {str(path): name for path, name in sources.parsed.items()}
+    files |= {path: name for name, path in modules.items()}
+    stamps = {path: os.stat(path).st_ctime_ns if os.path.exists(path) else None for path in files}
+    edited = [path for path, stamp in stamps.items() if _has_changed(path, stamp)]
+    if any(files[path].partition(".")[0] == "common" for path in edited):
+        raise WithheldError("withheld itself has changed since it was imported. Restart Python.")
+    _stamps.update(stamps)
+    if edited:
+        for name in modules:
+            del sys.modules[name]
+        forget_code()
+    return bool(edited)
+
+
+def _has_changed(path: str, stamp: int | None) -> bool:
+    if path in _stamps:
+        return stamp != _stamps[path]
+    return stamp is None or stamp / 1e9 > _checked
+
+
+def forget_code() -> None:
+    """Drop all that was read of source files, as a new process would start."""
+    for cached in (sources.path_of, sources.source_of, sources.source_at):
+        cached.cache_clear()
+    reach.code_of.cache_clear()
+    reach.code_at.cache_clear()
+    sources.parsed.clear()
+    loaded.forget_stages()
+    importlib.invalidate_caches()
