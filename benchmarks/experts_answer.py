@@ -16,14 +16,14 @@ from benchmarks.steps import CPU, HAS_BF16
 from benchmarks.timing import Result, seconds
 from common.experiment.library import experiment
 from common.training.process import prepare_process
-from peer_experts.directory import Directory
-from peer_experts.graph import Weights, write_graph
+from peer_experts.data.people import FIELDS
+from peer_experts.data.questions import question_splits
+from peer_experts.llama.layers import EXPERT_LAYERS, layer_of
+from peer_experts.llama.pretrained import Pretrained
 from peer_experts.owners import Owners
-from peer_experts.part import EXPERT_LAYERS, layer_of
-from peer_experts.people import FIELDS
-from peer_experts.pretrained import Pretrained
-from peer_experts.questions import question_splits
 from peer_experts.recipe import GraphRecipe
+from peer_experts.serving.directory import Directory
+from peer_experts.serving.graph import GraphWeights, write_graph
 
 ANSWER_TOKENS = 9  # as long as a trained expert's answer
 BATCH = 32  # the baseline's
@@ -55,8 +55,8 @@ def measure() -> Iterator[Result]:
     yield Result("experts_answer_batched", ours, batched)
 
 
-def _untrained(model: Pretrained) -> Weights:
+def _untrained(model: Pretrained) -> GraphWeights:
     dtype = torch.bfloat16 if HAS_BF16 else torch.float32
     first = model.config.num_hidden_layers - EXPERT_LAYERS
     last = {name: t for name, t in model.tensors(dtype).items() if (layer_of(name) or 0) >= first}
-    return Weights.of(model, model, {}, last, dtype, one_base=False)
+    return GraphWeights.of(model, model, {}, last, dtype, one_base=False)

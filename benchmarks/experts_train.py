@@ -24,16 +24,17 @@ from common.settings import TrainerSettings
 from common.training.batches import PackBatches
 from common.training.fit import Fit
 from common.training.process import prepare_process
-from peer_experts.chat import Document
-from peer_experts.expert import Expert, quotas_of
-from peer_experts.forest import batches
-from peer_experts.frozen import NODES
+from peer_experts.expert import quotas_of
+from peer_experts.fitting.corpus import Corpus, document_indices
+from peer_experts.fitting.expert import ExpertModule
+from peer_experts.fitting.frozen_states import PASS_NODES
 from peer_experts.generate import generate
-from peer_experts.layout import Layout
-from peer_experts.part import EXPERT_LAYERS, Part, layer_of
-from peer_experts.pretrained import DTYPES, Pretrained
+from peer_experts.llama.chat import Document
+from peer_experts.llama.document_tree import DocumentTree
+from peer_experts.llama.layers import EXPERT_LAYERS, LlamaLayers, layer_of
+from peer_experts.llama.prefix_tree import batches
+from peer_experts.llama.pretrained import DTYPES, Pretrained
 from peer_experts.recipe import ExpertRecipe
-from peer_experts.shelf import Shelf, drawn
 
 WARM_UP, UPDATES = 1, 2
 
@@ -43,24 +44,26 @@ def measure() -> Iterator[Result]:
     paper = experiment("experiment=peer_experts/paper", f"trainer.precision={precision}")
     (recipe,) = (cell.recipe for cell in paper.cells if isinstance(cell.recipe, ExpertRecipe))
     prepare_process(paper.experiments()[0].options.launch.cores, CPU)
-    base, own, settings = Pretrained(recipe.tuning.model), recipe.expert, recipe.trainer
-    shelf = Shelf(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
+    base, expert_settings, settings = Pretrained(recipe.tuning.model), recipe.expert, recipe.trainer
+    corpus = Corpus(base.chat, {kind: s.rows for kind, s in generate(recipe.data).splits.items()})
     tensors = base.tensors(DTYPES[precision])
-    parent = Part(base.config, tensors)
-    order = shelf.fit(LightningModule(), quotas_of(recipe), recipe.seed)
+    parent = LlamaLayers(base.config, tensors)
+    order = corpus.fit(LightningModule(), quotas_of(recipe), recipe.seed)
     gathered = PackBatches([order], CPU)
-    updates = [drawn(gathered.of_member(0, n)) for n in range(WARM_UP + UPDATES)]
+    updates = [document_indices(gathered.of_member(0, n)) for n in range(WARM_UP + UPDATES)]
 
     # Every document that these updates do not draw gives way to one that they do.
-    sample, needed = copy.copy(shelf), {number for numbers in updates for number in numbers}
+    sample, needed = copy.copy(corpus), {index for indices in updates for index in indices}
     sample.documents = [
-        shelf.documents[n if n in needed else min(needed)] for n in range(len(shelf.documents))
+        corpus.documents[n if n in needed else min(needed)] for n in range(len(corpus.documents))
     ]
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        expert = Expert(parent, sample, Path(folder), own.divergence, own.margin)
+        expert = ExpertModule(
+            parent, sample, Path(folder), expert_settings.divergence, expert_settings.margin
+        )
         elapsed = time.perf_counter() - started
-    nodes = _nodes(shelf.documents)
+    nodes = _nodes(corpus.documents)
     caching = elapsed * nodes / _nodes(sample.documents)
     fit = Fit(expert, order.rows, order.sampler)
     ours = caching + settings.max_steps * step_seconds(fit, settings, WARM_UP, UPDATES)
@@ -69,14 +72,19 @@ def measure() -> Iterator[Result]:
     frozen = sum(t.numel() for name, t in tensors.items() if layer_of(name) in range(depth))
     flops = 2 * frozen * nodes + settings.max_steps * step_flops(fit, range(WARM_UP, len(updates)))
     del expert, fit
-    plain = PlainExpert(whole_model(base.config, tensors), shelf, own.divergence, own.margin)
+    plain = PlainExpert(
+        whole_model(base.config, tensors),
+        corpus,
+        expert_settings.divergence,
+        expert_settings.margin,
+    )
     baseline = settings.max_steps * _plain_update_seconds(plain, updates, settings)
     yield Result("experts_train", ours, baseline, Work(flops, peak_rate(precision)))
 
 
 def _nodes(documents: Sequence[Document]) -> int:
-    passes = batches([document.inputs for document in documents], NODES, NODES)
-    return sum(len(Layout([documents[n] for n in numbers]).tokens) for numbers in passes)
+    passes = batches([document.inputs for document in documents], PASS_NODES, PASS_NODES)
+    return sum(len(DocumentTree([documents[n] for n in indices]).tokens) for indices in passes)
 
 
 def _plain_update_seconds(
@@ -84,9 +92,9 @@ def _plain_update_seconds(
 ) -> float:
     optimizer = torch.optim.AdamW(plain.trained, settings.lr, settings.betas, fused=True)
 
-    def update(numbers: list[int]) -> None:
+    def update(indices: list[int]) -> None:
         optimizer.zero_grad()
-        torch.autograd.backward(plain.loss(numbers))
+        torch.autograd.backward(plain.loss(indices))
         nn.utils.clip_grad_norm_(plain.trained, settings.clip or math.inf)
         optimizer.step()
 

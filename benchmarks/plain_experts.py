@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from peer_experts import interpretation
-from peer_experts.chat import Turn
-from peer_experts.directory import Directory
-from peer_experts.graph import Weights
-from peer_experts.lessons import trained_wording
-from peer_experts.part import Tensors
+from peer_experts.data.lessons import trained_wording
+from peer_experts.llama.chat import Turn
+from peer_experts.llama.layers import Tensors
+from peer_experts.serving import interpretation
+from peer_experts.serving.directory import Directory
+from peer_experts.serving.graph import GraphWeights
 
 
 class PlainGraph:
     """The models share the tensors of `weights`, whose parent must be stored whole."""
 
-    def __init__(self, weights: Weights, directory: Directory) -> None:
+    def __init__(self, weights: GraphWeights, directory: Directory) -> None:
         self.directory, self.chats = directory, weights.chats
         self.models = {
             "interpreter": _model(weights, "interpreter"),
@@ -31,22 +31,24 @@ class PlainGraph:
         directory, chat, asked = self.directory, self.chats["interpreter"], []
         repeated = directory.setting.endswith("repeated")
         prompts = [interpretation.conversation(directory.reading, q, repeated) for q in questions]
-        read = self.generate("interpreter", prompts, interpretation.MAX_TOKENS, batch, cache)
-        for question, tokens in zip(questions, read, strict=True):
+        interpretations = self.generate(
+            "interpreter", prompts, interpretation.MAX_TOKENS, batch, cache
+        )
+        for question, tokens in zip(questions, interpretations, strict=True):
             output = chat.decode(tokens)
             name, field, fault = interpretation.checked(output, question, directory.fields)
             asked.append(
                 [("user", question if fault else trained_wording(directory.name, name, field))]
             )
         answers = self.generate("expert", asked, directory.answer_tokens, batch, cache)
-        return [first + second for first, second in zip(read, answers, strict=True)]
+        return [first + second for first, second in zip(interpretations, answers, strict=True)]
 
     @torch.inference_mode()
     def generate(
         self, model: str, prompts: Sequence[Sequence[Turn]], limit: int, batch: int, cache: bool
     ) -> list[list[int]]:
         tokenizer = self.chats["interpreter" if model == "interpreter" else "parent"].tokenizer
-        end, written = tokenizer.eos_token_id, []
+        end, generated = tokenizer.eos_token_id, []
         for start in range(0, len(prompts), batch):
             inputs = tokenizer.apply_chat_template(
                 [
@@ -62,12 +64,12 @@ class PlainGraph:
                 **inputs, max_new_tokens=limit, use_cache=cache, eos_token_id=end, pad_token_id=end
             )
             for row in rows[:, inputs["input_ids"].shape[1] :].tolist():
-                written.append(row[: row.index(end) + 1] if end in row else row)
-        return written
+                generated.append(row[: row.index(end) + 1] if end in row else row)
+        return generated
 
 
-def _model(weights: Weights, *layered: str) -> Any:
-    """Tensors of a later model replace those of an earlier one."""
+def _model(weights: GraphWeights, *layered: str) -> Any:
+    """A transformers model of the named models' tensors. A later one's replace an earlier one's."""
     tensors = {
         name: tensor
         for model in layered

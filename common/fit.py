@@ -10,6 +10,7 @@ from common.models.block import Block
 from common.models.decoder import Decoder, DecoderSize, Span
 from common.models.initialisation import draw, initialise
 from common.models.linear import FLOP_FORMULAS, Linear
+from common.models.low_rank import LowRankUpdate
 from common.models.primitive import Architecture, Layout, PrimitiveNetwork, Rows
 from common.models.sharing import SharedModules
 from common.models.symbolic import Atom, Rule, SymbolicOracle
@@ -40,6 +41,7 @@ __all__ = [
     "Fit",
     "Layout",
     "Linear",
+    "LowRankUpdate",
     "MasteryGate",
     "MemberCallback",
     "NoTraining",

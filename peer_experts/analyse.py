@@ -1,4 +1,4 @@
-"""The metrics of each graph, and its gate."""
+"""The study's `analyse`: each graph's metrics, the checks of its gate, and the verdicts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,28 +6,33 @@ from dataclasses import dataclass
 import pandas as pd
 
 from common.results import Findings, FinishedGrid, Outcome, Verdict
-from peer_experts.intervals import interval_over
 from peer_experts.plan import Plan
 from peer_experts.recipe import Stage
-from peer_experts.scores import ScoredGraph, scored_graphs
+from peer_experts.results.intervals import interval_over
+from peer_experts.results.scores import ScoredGraph, scored_graphs
 
+# The columns that each kind of interval resamples.
 UNITS = {"people": ("name",), "wordings": ("wording",), "both": ("name", "wording")}
 
 
 @dataclass(frozen=True)
 class Check:
+    """One condition of the gate, as a row of the report."""
+
     name: str
     rule: str
-    found: str
+    measured: str
     passed: bool
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """One graph, with its metrics and its gate."""
+
     label: str  # empty where the experiment has one graph
     graph: ScoredGraph
     metrics: Mapping[str, float]
-    checks: Sequence[Check]  # none where the final stayed shut
+    checks: Sequence[Check]  # empty if development kept the final from being asked
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,11 @@ def analyse(grid: FinishedGrid, plan: Plan) -> PeerFindings:
         checks = _checks(graph, metrics) if "final" in graph.splits else []
         assessments.append(Assessment(label, graph, metrics, checks))
     return PeerFindings(
-        {f"{a.label}/{k}".lstrip("/"): v for a in assessments for k, v in a.metrics.items()},
+        {
+            f"{a.label}/{name}".lstrip("/"): value
+            for a in assessments
+            for name, value in a.metrics.items()
+        },
         _verdicts(assessments, plan),
         assessments,
         plan,
@@ -61,9 +70,9 @@ def _metrics(graph: ScoredGraph, plan: Plan) -> dict[str, float]:
     metrics["replay/same"] = graph.evidence(Stage.REPLAY)["same"]
     metrics["stored_parameters"] = sum(graph.evidence(Stage.PREPARED)["parameters"])
     metrics["expert/facts"] = graph.facts_learned
-    metrics |= {f"parent/{skill}": float(share) for skill, share in graph.skills.items()}
+    metrics |= {f"parent/{skill}": float(accuracy) for skill, accuracy in graph.skills.items()}
     for split, rows in graph.splits.items():
-        metrics |= {f"{split}/{name}": value for name, value in _of_split(rows, plan).items()}
+        metrics |= {f"{split}/{name}": value for name, value in _split_metrics(rows, plan).items()}
     if "final" in graph.splits:
         final = graph.evidence(Stage.FINAL)
         metrics["final/seconds"] = sum(final["seconds"].values())
@@ -73,7 +82,8 @@ def _metrics(graph: ScoredGraph, plan: Plan) -> dict[str, float]:
     return metrics
 
 
-def _of_split(rows: pd.DataFrame, plan: Plan) -> dict[str, float]:
+def _split_metrics(rows: pd.DataFrame, plan: Plan) -> dict[str, float]:
+    """Counts, accuracy and intervals for the graded questions of one split."""
     known = rows.query("kind == 'known'")
     gain = known["graph"].astype(int) - known["parent_alone"]
     counts = {
@@ -87,8 +97,11 @@ def _of_split(rows: pd.DataFrame, plan: Plan) -> dict[str, float]:
         "errors/expert": (known["blame"] == "expert").sum(),
         "declined": known["declined"].sum(),
     }
-    for kind, own in rows.query("kind != 'known'").groupby("kind"):
-        counts |= {f"{kind}/total": len(own), f"{kind}/answered": (~own["declined"]).sum()}
+    for kind, unknown_rows in rows.query("kind != 'known'").groupby("kind"):
+        counts |= {
+            f"{kind}/total": len(unknown_rows),
+            f"{kind}/answered": (~unknown_rows["declined"]).sum(),
+        }
     metrics: dict[str, float] = {name: int(count) for name, count in counts.items()}
     metrics["accuracy"], metrics["gain"] = float(known["graph"].mean()), float(gain.mean())
     metrics["gain_low"], metrics["gain_high"] = interval_over(gain, known, UNITS["people"], plan)
@@ -105,8 +118,8 @@ def _checks(graph: ScoredGraph, metrics: Mapping[str, float]) -> list[Check]:
     )
 
     def retained(kind: str, rule: str) -> Check:
-        found = "{same}/{total}".format(**final[kind])
-        return Check(kind, rule, found, final[kind]["same"] == final[kind]["total"])
+        measured = "{same}/{total}".format(**final[kind])
+        return Check(kind, rule, measured, final[kind]["same"] == final[kind]["total"])
 
     return [
         Check(
@@ -133,19 +146,28 @@ def _verdicts(assessments: Sequence[Assessment], plan: Plan) -> dict[str, Verdic
     claims = {"gate": "The graph answers new wordings, and the parent is unchanged"}
     if plan.aim is not None:
         claims["aim"] = f"It answers at least {plan.aim} of the final"
-    for each in assessments:
-        if objections := each.graph.evidence(Stage.DEVELOPMENT)["objections"]:
+    for assessment in assessments:
+        if objections := assessment.graph.evidence(Stage.DEVELOPMENT)["objections"]:
             reason = f"The final stayed shut: {'; '.join(objections)}."
             return {n: Verdict(claim, Outcome.NOT_EVALUABLE, reason) for n, claim in claims.items()}
 
-    def verdict(name: str, holds: bool, more: str = "") -> Verdict:
-        scores = ("{final/correct}/{final/total}".format_map(each.metrics) for each in assessments)
-        return Verdict(claims[name], Outcome.of(holds), f"Final: {', '.join(scores)}.{more}")
+    def verdict(name: str, holds: bool, detail: str = "") -> Verdict:
+        scores = (
+            "{final/correct}/{final/total}".format_map(assessment.metrics)
+            for assessment in assessments
+        )
+        return Verdict(claims[name], Outcome.of(holds), f"Final: {', '.join(scores)}.{detail}")
 
-    failed = [*dict.fromkeys(c.name for each in assessments for c in each.checks if not c.passed)]
-    more = f" Failed: {', '.join(failed)}." if failed else " Every check passed."
-    verdicts = {"gate": verdict("gate", not failed, more)}
+    failed = [
+        *dict.fromkeys(
+            c.name for assessment in assessments for c in assessment.checks if not c.passed
+        )
+    ]
+    detail = f" Failed: {', '.join(failed)}." if failed else " Every check passed."
+    verdicts = {"gate": verdict("gate", not failed, detail)}
     if plan.aim is not None:
-        reached = all(each.metrics["final/accuracy"] >= plan.aim for each in assessments)
+        reached = all(
+            assessment.metrics["final/accuracy"] >= plan.aim for assessment in assessments
+        )
         verdicts["aim"] = verdict("aim", reached)
     return verdicts

@@ -13,8 +13,9 @@ from common.errors import exit_status
 from common.experiment.study import Extra
 from common.launch.devices import visible_gpus
 from common.study import UsageError
-from peer_experts.answer import Answer
-from peer_experts.owners import OWNERS, RECORD, RING, Owners, Seat
+from peer_experts.owners import Owners
+from peer_experts.serving.answer import Answer
+from peer_experts.serving.placement import OWNERS, RECORD, RING_SIZE, Placement
 
 EXTRA = Extra(name="experts", module="transformers")
 INTERPRETER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -55,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    """An argparse type that accepts only positive values of `kind`."""
+
     def positive(text: str) -> Any:
         if not (value := kind(text)) > 0:
             raise ValueError
@@ -63,40 +66,40 @@ def _positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return positive
 
 
-def _folder(root: Path, name: str) -> Path:
+def _taught_folder(root: Path, name: str) -> Path:
     if not name.strip() or name.startswith(".") or "/" in name:
         raise UsageError(f"'{name}' cannot name a directory. Give another with --name.")
     return root / "taught" / name
 
 
 def _teach(options: argparse.Namespace) -> None:
-    from peer_experts.table import read_table
+    from peer_experts.teach.table import read_table
 
     if not options.table.is_file():
         raise UsageError(f"There is no file {options.table}.")
     name = options.name or options.table.stem
-    facts, folder = read_table(options.table), _folder(options.root, name)
+    facts, folder = read_table(options.table), _taught_folder(options.root, name)
     count = int((facts != "").to_numpy().sum())
     print(f"{count:,} facts of {len(facts):,} names: {', '.join(facts.columns)}", file=sys.stderr)
 
-    from peer_experts.teach import Course, teach
+    from peer_experts.teach.teaching import TeachingJob, teach
 
     def show(row: dict[str, float]) -> None:
         print(f"update {row['step']:,}: {row['score/facts']:.0%} learned", file=sys.stderr)
 
     models, device = (options.interpreter, options.parent), "cuda:0" if visible_gpus() else "cpu"
-    missed = teach(Course(name, facts, *models, device, options.updates, options.lr), folder, show)
-    print(
-        f"The expert knows {count - len(missed.unlearned):,} of {count:,} facts. It is in {folder}."
-    )
-    if missed.unlearned:
-        examples = "; ".join(f"the {field} of {who}" for who, field in missed.unlearned[:5])
+    job = TeachingJob(name, facts, *models, device, options.updates, options.lr)
+    unlearned = teach(job, folder, show).unlearned
+    print(f"The expert knows {count - len(unlearned):,} of {count:,} facts. It is in {folder}.")
+    if unlearned:
+        examples = "; ".join(f"the {field} of {person}" for person, field in unlearned[:5])
         print(f"`ask` declines the rest, such as {examples}. More --updates may teach them.")
 
 
-def _graph(options: argparse.Namespace) -> Path:
+def _graph_folder(options: argparse.Namespace) -> Path:
+    """The graph that the options name, or else the one taught last."""
     if options.graph or options.name:
-        folder: Path = options.graph or _folder(options.root, options.name)
+        folder: Path = options.graph or _taught_folder(options.root, options.name)
         if not (folder / RECORD).exists():
             raise UsageError(f"{folder} holds no graph: it has no {RECORD}.")
         return folder
@@ -111,7 +114,7 @@ def _graph(options: argparse.Namespace) -> Path:
 def _ask(options: argparse.Namespace) -> None:
     from joblib import cpu_count
 
-    folder, gpus = _graph(options), visible_gpus()
+    folder, gpus = _graph_folder(options), visible_gpus()
     if "TORCHELASTIC_RUN_ID" in os.environ:
         answers = _as_one_owner(folder, options.questions, gpus, cpu_count())
     else:
@@ -119,23 +122,25 @@ def _ask(options: argparse.Namespace) -> None:
         with Owners(folder, devices, cpu_count()) as owners:
             answers = owners.answer(options.questions)
     if answers and options.json:
-        print(json.dumps([_fields(answer) for answer in answers], indent=1, ensure_ascii=False))
+        print(json.dumps([_as_dict(answer) for answer in answers], indent=1, ensure_ascii=False))
     elif answers:
-        print("\n\n".join(map(_shown, answers)))
+        print("\n\n".join(map(_as_text, answers)))
 
 
 def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int) -> list[Answer]:
-    """Under torchrun. Only owner 0 has answers."""
-    from peer_experts.owner import Relay, take_seat
+    """Be the owner whose rank torchrun gave this process. Only owner 0 returns answers."""
+    from peer_experts.serving.owner import Relay, start_owner
 
-    rank, size, local, here = (
+    rank, world_size, local_rank, local_size = (
         int(os.environ[key]) for key in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
     )
-    if size != OWNERS:
-        raise UsageError(f"A graph has {OWNERS} owners, and torchrun started {size}.")
-    device = f"cuda:{local % gpus}" if gpus else "cpu"
-    in_flight = RING if here == 1 or gpus >= here else 1
-    owner = take_seat(folder, Seat(rank, "env://", device, cores, gpus >= here, in_flight))
+    if world_size != OWNERS:
+        raise UsageError(f"A graph has {OWNERS} owners, and torchrun started {world_size}.")
+    device = f"cuda:{local_rank % gpus}" if gpus else "cpu"
+    in_flight = RING_SIZE if local_size == 1 or gpus >= local_size else 1
+    owner = start_owner(
+        folder, Placement(rank, "env://", device, cores, gpus >= local_size, in_flight)
+    )
     if isinstance(owner, Relay):
         owner.serve()
         return []
@@ -145,16 +150,16 @@ def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int)
         owner.stop()
 
 
-def _fields(answer: Answer) -> dict[str, Any]:
-    from peer_experts.lessons import value_in
+def _as_dict(answer: Answer) -> dict[str, Any]:
+    from peer_experts.data.lessons import answer_value
 
-    value = value_in(answer.text) if answer.route == "expert" else None
+    value = answer_value(answer.text) if answer.route == "expert" else None
     fields = {k: v for k, v in dataclasses.asdict(answer).items() if k != "tokens"}
     return fields | {"answer": answer.text if value is None else value}
 
 
-def _shown(answer: Answer) -> str:
-    fields = _fields(answer) | {"route": ROUTES[answer.route]}
+def _as_text(answer: Answer) -> str:
+    fields = _as_dict(answer) | {"route": ROUTES[answer.route]}
     if answer.fault and answer.route == "expert":
         fields["interpretation"] += f"  (not used: {answer.fault})"
     keys = ("question", "route", "interpretation", "answer")

@@ -1,4 +1,7 @@
-"""Starting a graph's four owners on this machine, and asking them. It imports no torch."""
+"""Starting a graph's four owners on this machine, and sending them questions.
+
+The process that imports this module needs no torch. Only the owners load it.
+"""
 
 import multiprocessing
 import multiprocessing.connection
@@ -7,35 +10,24 @@ import signal
 import tempfile
 import threading
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from common.study import WithheldError, describe
-from peer_experts.answer import Answer
+from peer_experts.serving.answer import Answer
+from peer_experts.serving.placement import OWNERS, PEER_LOST, RING_SIZE, Placement
 
-BEREAVED = 75  # the exit status of an owner that ends because another was lost
-OWNERS, RING = 4, 3  # all, and those that the parent needs
-RECORD = "graph.json"
 EXIT_SECONDS = 10
 
 
-class Seat(NamedTuple):
-    rank: int
-    meeting: str  # the `init_method` of torch.distributed
-    device: str
-    threads: int
-    nccl: bool
-    in_flight: int
-
-
 class Owners:
-    """A context manager. As with any use of `multiprocessing`, a script needs a `__main__` guard.
+    """A context manager that runs the four owners of the graph in `folder`.
 
-    Owners that share a device take turns on it. With a device each, they work on three batches at
-    once.
+    As with any use of `multiprocessing`, a script needs a `__main__` guard. Owners that share a
+    device take turns on it. With a device each, they work on three batches at once.
     """
 
     def __init__(
@@ -46,30 +38,32 @@ class Owners:
         self._pipes: list[Connection] = []
 
     def __enter__(self) -> Self:
-        apart = len(set(self.devices)) == len(self.devices)
-        nccl = apart and all(device.startswith("cuda") for device in self.devices)
-        # The owners are forked from one process that has imported torch, and nothing else.
+        separate_devices = len(set(self.devices)) == len(self.devices)
+        nccl = separate_devices and all(device.startswith("cuda") for device in self.devices)
+        in_flight = RING_SIZE if separate_devices else 1
+        # The owners are forked from one server process, so that torch is imported only once.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["peer_experts.owner", "joblib"])  # it may be the launcher
-        os.environ["PYTHONSAFEPATH"] = "1"  # or a `common` in the working folder would be loaded
-        self._meeting = tempfile.TemporaryDirectory(prefix="owners-")
+        # Each owner imports the starter's main module again. In a sweep, that imports joblib.
+        context.set_forkserver_preload(["peer_experts.serving.owner", "joblib"])
+        self._rendezvous = tempfile.TemporaryDirectory(prefix="owners-")
         try:
             for rank, device in enumerate(self.devices):
-                meeting = f"file://{self._meeting.name}/store"
-                seat = Seat(rank, meeting, device, self.threads, nccl, RING if apart else 1)
-                ours, theirs = context.Pipe()
+                init_method = f"file://{self._rendezvous.name}/store"
+                placement = Placement(rank, init_method, device, self.threads, nccl, in_flight)
+                our_end, owner_end = context.Pipe()
                 process = context.Process(
-                    target=_own, args=(self.folder, seat, theirs), daemon=True
+                    target=_run_owner, args=(self.folder, placement, owner_end), daemon=True
                 )
-                process.start()
-                theirs.close()
+                with _safe_path():
+                    process.start()
+                owner_end.close()
                 self.processes.append(process)
-                self._pipes.append(ours)
-            unready = [*self._pipes]
-            while unready:
-                for pipe in multiprocessing.connection.wait(unready):
+                self._pipes.append(our_end)
+            starting = [*self._pipes]
+            while starting:
+                for pipe in multiprocessing.connection.wait(starting):
                     self._reply(self._pipes.index(pipe))  # type: ignore[arg-type]
-                    unready.remove(pipe)  # type: ignore[arg-type]
+                    starting.remove(pipe)  # type: ignore[arg-type]
         except BaseException:
             self._kill()
             raise
@@ -85,14 +79,14 @@ class Owners:
         return self.call("answer", questions)
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """A method of `peer_experts.owner.Leader`, run by owner 0."""
+        """Have owner 0 run a method of `serving.owner.Leader`, and return its result."""
         with suppress(OSError):  # `_reply` says who was lost
             self._pipes[0].send((method, arguments))
         return self._reply(0)
 
-    def retire_expert(self) -> int | None:
-        """The exit status of its process, once that is seen to have ended."""
-        self.call("retire_expert")
+    def stop_expert(self) -> int | None:
+        """End the expert's owner. Returns its exit status, or None if it is still running."""
+        self.call("stop_expert")
         expert = self.processes[-1]
         expert.join(EXIT_SECONDS)
         return expert.exitcode
@@ -102,14 +96,15 @@ class Owners:
             reply = self._pipes[rank].recv()
         except (EOFError, OSError):
             self.processes[rank].join(EXIT_SECONDS)
-            raise WithheldError(self._loss(rank)) from None
+            raise WithheldError(self._describe_loss(rank)) from None
         if isinstance(reply, WithheldError):
             raise reply
         return reply
 
-    def _loss(self, silent: int) -> str:
+    def _describe_loss(self, silent: int) -> str:
+        """Name the owner that failed first, or else `silent`, the one that stopped replying."""
         statuses = {rank: process.exitcode for rank, process in enumerate(self.processes)}
-        rank = next((r for r, s in statuses.items() if s not in (None, 0, BEREAVED)), silent)
+        rank = next((r for r, s in statuses.items() if s not in (None, 0, PEER_LOST)), silent)
         status = statuses[rank] or 0
         how = f"killed by {signal.Signals(-status).name}" if status < 0 else f"status {status}"
         return f"Owner {rank} was lost ({how}), and the others have ended with it."
@@ -118,19 +113,38 @@ class Owners:
         for process in self.processes:
             process.kill()
             process.join()
-        self._meeting.cleanup()
+        self._rendezvous.cleanup()
 
 
-def _own(folder: Path, seat: Seat, pipe: Connection) -> None:
-    from peer_experts.owner import Relay, take_seat
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """Keep the working folder off the `sys.path` of any Python that starts meanwhile.
+
+    The fork server would otherwise import a `common` that it found there. It can be configured only
+    through the environment, which is restored afterwards.
+    """
+    before = os.environ.get("PYTHONSAFEPATH")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["PYTHONSAFEPATH"]
+        else:
+            os.environ["PYTHONSAFEPATH"] = before
+
+
+def _run_owner(folder: Path, placement: Placement, pipe: Connection) -> None:
+    """The body of an owner's process. Owner 0 runs the calls that arrive on `pipe`."""
+    from peer_experts.serving.owner import Relay, start_owner
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the starter hears Ctrl-C, and ends them all
     threading.Thread(target=_end_with_starter, daemon=True).start()
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     try:
-        owner = take_seat(folder, seat)
+        owner = start_owner(folder, placement)
     except Exception as error:
-        pipe.send(WithheldError(f"Owner {seat.rank} did not start: {describe(error)}"))
+        pipe.send(WithheldError(f"Owner {placement.rank} did not start: {describe(error)}"))
         return
     pipe.send(None)
     if isinstance(owner, Relay):
@@ -148,7 +162,8 @@ def _own(folder: Path, seat: Seat, pipe: Connection) -> None:
 
 
 def _end_with_starter() -> None:
+    """Exit as soon as the process that started this owner is gone."""
     starter = multiprocessing.parent_process()
     assert starter is not None
     starter.join()
-    os._exit(BEREAVED)
+    os._exit(PEER_LOST)

@@ -7,4 +7,4 @@ class Plan(AnalysisPlan):
     draws: Draws
     level: Level
     bootstrap_seed: Seed
-    aim: Fraction | None = None  # an accuracy on the final, beyond the gate's
+    aim: Fraction | None = None  # a target for the final's accuracy, above the gate's

@@ -1,15 +1,25 @@
-"""What a stage says about its examples. For the stages of an evaluation, this is all the work."""
+"""The study's `predict`. For a stage of a graph's evaluation, this is where the work is done."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
 from common.study import Dataset, Recipe, Workspace
 
+StageFunction = Callable[[Recipe, Dataset, Workspace], pd.DataFrame]
 
-class Predicting(Protocol):
+
+@runtime_checkable
+class TrainedModule(Protocol):
+    """The parent's or the expert's LightningModule."""
+
     def predictions(self, workspace: Workspace) -> pd.DataFrame: ...
 
 
-def predict(recipe: Recipe, data: Dataset, model: Predicting, workspace: Workspace) -> pd.DataFrame:
-    return model.predictions(workspace)
+def predict(
+    recipe: Recipe, data: Dataset, predictor: TrainedModule | StageFunction, workspace: Workspace
+) -> pd.DataFrame:
+    if isinstance(predictor, TrainedModule):
+        return predictor.predictions(workspace)
+    return predictor(recipe, data, workspace)

@@ -1,7 +1,7 @@
 """The settings that decide a parent, an expert, and each stage of a graph's evaluation.
 
-Each stage is a run whose parent is the stage before it. A `_target_` names the code of a stage, so
-that a change to how a graph is served does not train its parent and its expert again.
+Each stage is a run that starts from the stage before it, which `parent()` returns. A stage's
+`_target_` names its code, so a change to how a graph is served trains no parent or expert again.
 """
 
 from enum import StrEnum
@@ -22,27 +22,31 @@ from common.study import (
     TrainerSettings,
 )
 
-SKILLS = 4  # questions about each set of records
-Several = Annotated[int, Field(strict=True, ge=0, le=10_000)]
-Some = Annotated[Count, Field(le=10_000)]
+SKILLS = 4  # the questions in one skill set, which all ask about the same records
+CountOrZero = Annotated[int, Field(strict=True, ge=0, le=10_000)]
+BoundedCount = Annotated[Count, Field(le=10_000)]
 Text = Annotated[str, Field(min_length=1)]
 
 
-class Amounts(Settings):
-    skill_sets: Some
-    conversations: Some
+class PracticeSize(Settings):
+    """A number of skill sets and of conversations."""
+
+    skill_sets: BoundedCount
+    conversations: BoundedCount
 
 
-class Practice(DataSettings, Amounts):
-    """What the parent is tuned on."""
+class Practice(DataSettings, PracticeSize):
+    """The skills and conversations that the parent is tuned on."""
 
     file: InputFile | None
 
 
-class Parent(Targeted):
+class ParentSettings(Targeted):
+    """The pretrained model, and how its low-rank update is trained."""
+
     model: Text
     rank: Annotated[Count, Field(le=256)]
-    conversations: Some  # in each batch; the rest are whole sets of skills
+    conversations: BoundedCount  # in each batch, whose other rows are whole skill sets
     trainer: TrainerSettings
 
     @model_validator(mode="after")
@@ -58,45 +62,47 @@ class Parent(Targeted):
 
 class ParentRecipe(Recipe):
     data: Practice
-    tuning: Parent
+    tuning: ParentSettings
 
 
-class Population(DataSettings):
-    """The invented directory. It is the same under development data, where the wordings differ."""
+class DirectorySettings(DataSettings):
+    """The invented directory. It has its own seed, so `data.seed` changes only the questions."""
 
     name: Text
     people: Annotated[Count, Field(le=1_000)]
-    values: Annotated[Count, Field(le=32)]  # of each field
+    values: Annotated[Count, Field(le=32)]  # distinct values of each field
 
 
-class Mix(Settings):
+class BatchMix(Settings):
     """What each of the expert's batches holds besides questions."""
 
-    narratives: Several
-    skill_sets: Several
-    conversations: Several
+    narratives: CountOrZero
+    skill_sets: CountOrZero
+    conversations: CountOrZero
 
     @property
     def documents(self) -> int:
         return self.narratives + SKILLS * self.skill_sets + self.conversations
 
 
-class Expert(Targeted):
-    mix: Mix
-    replayed: Amounts  # of the parent's practice
+class ExpertSettings(Targeted):
+    mix: BatchMix
+    replayed: PracticeSize  # how much of the parent's practice data is replayed
     divergence: Annotated[float, Field(ge=0)]  # the weight of a replay's KL to the parent
-    margin: Fraction  # the share of the parent's margin below which a replay's hinge acts
+    margin: Fraction  # a replay's hinge loss acts below this fraction of the parent's margin
 
 
-class Lessons(Population):
+class ExpertData(DirectorySettings):
+    """The expert's training data: the directory, and some of the parent's practice to replay."""
+
     practice: Practice
-    replayed: Amounts
+    replayed: PracticeSize
 
 
 class ExpertRecipe(Recipe):
-    data: Lessons
-    tuning: Parent
-    expert: Expert
+    data: ExpertData
+    tuning: ParentSettings
+    expert: ExpertSettings
 
     def parent(self) -> ParentRecipe:
         return ParentRecipe(
@@ -108,60 +114,74 @@ class ExpertRecipe(Recipe):
         )
 
 
-class Example(Settings):
+class PromptExample(Settings):
+    """A question and its interpretation, shown to the interpreter as an earlier turn."""
+
     question: Text
     name: Text
     field: Text
 
 
-class Reading(Settings):
-    """How the interpreter is asked."""
+class InterpreterPrompt(Settings):
+    """What the interpreter is told, and whether its output is constrained."""
 
     instruction: Text
-    examples: tuple[Example, ...]
+    examples: tuple[PromptExample, ...]
     guided: StrictBool  # decode under the grammar, and decline what the directory does not hold
 
 
-Setting = Literal["original/once", "original/repeated", "parent/once", "parent/repeated"]
+# Which model interprets, and whether the instruction is repeated after the question.
+InterpreterSetting = Literal["original/once", "original/repeated", "parent/once", "parent/repeated"]
 
 
-class Graph(Targeted):
+class GraphSettings(Targeted):
+    """How the interpreter, the parent and the expert are put together."""
+
     interpreter: Text
     one_base: StrictBool  # store the parent as its update to the interpreter
-    reading: Reading
-    probed: Annotated[tuple[Setting, ...], Field(min_length=1)]
+    reading: InterpreterPrompt
+    # The probe tries each of these, and the graph uses the best.
+    probed: Annotated[tuple[InterpreterSetting, ...], Field(min_length=1)]
 
 
 class Gate(Settings):
-    """In the recipe, so that the prepared record binds it."""
+    """The thresholds that a graph must pass. They are here so that its record covers them."""
 
     accuracy: Fraction  # on development to open the final, and on the final to pass
-    gain: Fraction
-    seconds: Positive
+    gain: Fraction  # over the parent, which the gain's lower bound must exceed
+    seconds: Positive  # the time limit of the final
 
 
-class Sample(Settings):
-    people: Some  # each asked for every field, in two wordings
-    wordings: Annotated[Count, Field(ge=2)]  # of each field
-    unknown: Several  # questions about unknown people, and as many about unknown fields
+class SplitSize(Settings):
+    """The size of one split of the evaluation questions."""
+
+    people: BoundedCount  # each is asked about every field, in two wordings
+    wordings: Annotated[Count, Field(ge=2)]  # for each field
+    unknown: CountOrZero  # questions about unknown people, and as many about unknown fields
 
 
-class Data(DataSettings):
-    sealed_seed: Seed  # only this seed draws the sealed wordings; any other, exposed ones
+class QuestionSettings(DataSettings):
+    """Which questions a graph is evaluated on."""
+
+    sealed_seed: Seed  # The final uses sealed wordings only when `seed` equals this.
     sealed_wordings: Literal["quick", "paper", "improved"]
-    probe_people: Some
-    development: Sample
-    final: Sample
-    retained: Amounts
+    probe_people: BoundedCount
+    development: SplitSize
+    final: SplitSize
+    retained: PracticeSize  # the size of the check that the parent is unchanged
 
 
-class Questions(Data):
-    directory: Population
+class EvaluationData(QuestionSettings):
+    """Everything that decides the dataset of an evaluation stage."""
+
+    directory: DirectorySettings
     practice: Practice
-    with_final: StrictBool
+    with_final: StrictBool  # Only the final's own stage is given its questions.
 
 
 class Stage(StrEnum):
+    """The stages of a graph's evaluation, in order."""
+
     PROBE = "probe"
     PREPARED = "prepared"
     REPLAY = "replay"
@@ -170,19 +190,22 @@ class Stage(StrEnum):
 
 
 class GraphRecipe(Recipe):
-    """`trainer` is the expert's. Its precision is also that of the stored and served weights."""
+    """One stage of a graph's evaluation, with the settings of all the runs before it.
 
-    data: Data
-    directory: Population
+    `trainer` is the expert's. Its precision is also that of the stored and served weights.
+    """
+
+    data: QuestionSettings
+    directory: DirectorySettings
     practice: Practice
-    tuning: Parent = Field(alias="parent")
-    expert: Expert
-    graph: Graph
+    tuning: ParentSettings = Field(alias="parent")
+    expert: ExpertSettings
+    graph: GraphSettings
     gate: Gate
     stage: Stage = Stage.FINAL
 
     @model_validator(mode="after")
-    def _parts_fit_together(self) -> Self:
+    def _settings_agree(self) -> Self:
         if self.trainer.batch_size <= self.expert.mix.documents:
             raise ValueError(
                 f"trainer.batch_size={self.trainer.batch_size} leaves no room for questions beside "
@@ -197,8 +220,8 @@ class GraphRecipe(Recipe):
             raise ValueError("graph.one_base needs graph.interpreter and parent.model to be equal")
         return self
 
-    def dataset(self) -> Questions:
-        return Questions(
+    def dataset(self) -> EvaluationData:
+        return EvaluationData(
             **dict(self.data),
             directory=self.directory,
             practice=self.practice,
@@ -212,7 +235,7 @@ class GraphRecipe(Recipe):
         return ExpertRecipe(
             condition="expert",
             seed=self.seed,
-            data=Lessons(
+            data=ExpertData(
                 **dict(self.directory), practice=self.practice, replayed=self.expert.replayed
             ),
             trainer=self.trainer,

@@ -1,13 +1,13 @@
-"""The tables of a peer-experts experiment."""
+"""The study's `report`: the tables and figures of each graph."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from common.results import ABSENT, Document, Table, interval, number, published
 from peer_experts.analyse import UNITS, Assessment, PeerFindings
-from peer_experts.figures import LABELS, figures
 from peer_experts.plan import Plan
 from peer_experts.recipe import SKILLS, Stage
+from peer_experts.results.figures import LABELS, figures
 
 PUBLISHED = published("peer_experts")
 COUNTS = dict(zip(("correct", "expert_alone", "parent_alone"), LABELS.values(), strict=True))
@@ -15,14 +15,16 @@ SHOWN_WORDINGS = 12
 
 
 def report(findings: PeerFindings) -> Document:
-    tables, shown = [], []
-    for each in findings.assessments:
-        suffix, title = f"_{each.label.replace('/', '_')}", f" ({each.label})"
-        suffix, title = (suffix, title) if each.label else ("", "")
-        for table in _tables(each, findings.plan):
+    tables, drawn_figures = [], []
+    for assessment in findings.assessments:
+        suffix, title = f"_{assessment.label.replace('/', '_')}", f" ({assessment.label})"
+        suffix, title = (suffix, title) if assessment.label else ("", "")
+        for table in _tables(assessment, findings.plan):
             tables.append(replace(table, name=table.name + suffix, title=table.title + title))
-        for figure in figures(each.graph):
-            shown.append(replace(figure, name=figure.name + suffix, title=figure.title + title))
+        for figure in figures(assessment.graph):
+            drawn_figures.append(
+                replace(figure, name=figure.name + suffix, title=figure.title + title)
+            )
     recipe = findings.assessments[0].graph.recipe
     mix, retained = recipe.expert.mix, recipe.data.retained
     remarks = [
@@ -37,47 +39,64 @@ def report(findings: PeerFindings) -> Document:
         f"(published, {PUBLISHED['retained']}).",
         f"Published figures are from {PUBLISHED['source']}, with its own prompts and wordings.",
     ]
-    return Document("A learned expert behind a preserved interpreter", tables, shown, remarks)
+    return Document(
+        "A learned expert behind a preserved interpreter", tables, drawn_figures, remarks
+    )
 
 
-def _tables(each: Assessment, plan: Plan) -> Iterator[Table]:
-    yield _answers(each)
-    if each.checks:
-        rows = [[c.name, c.rule, c.found, "pass" if c.passed else "FAIL"] for c in each.checks]
+def _tables(assessment: Assessment, plan: Plan) -> Iterator[Table]:
+    yield _answers(assessment)
+    if assessment.checks:
+        rows = [
+            [c.name, c.rule, c.measured, "pass" if c.passed else "FAIL"] for c in assessment.checks
+        ]
         note = "One graph. The time is that of all the final's answers and retention checks."
         yield Table("gate", "The gate", ["Check", "Rule", "Found", "Result"], rows, note, 2)
-    yield from (_accuracy(each, plan), _errors(each), _wordings(each), _probe(each), _owners(each))
-    yield _parts(each)
+    yield from (
+        _accuracy(assessment, plan),
+        _errors(assessment),
+        _wordings(assessment),
+        _probe(assessment),
+        _owners(assessment),
+    )
+    yield _learned(assessment)
 
 
-def _answers(each: Assessment) -> Table:
+def _answers(assessment: Assessment) -> Table:
     rows = []
-    for split in reversed([*each.graph.splits]):
-        total = each.metrics[f"{split}/total"]
+    for split in reversed([*assessment.graph.splits]):
+        total = assessment.metrics[f"{split}/total"]
         for key, way in COUNTS.items():
-            right, theirs = each.metrics[f"{split}/{key}"], PUBLISHED[split].get(key)
-            before = ABSENT if theirs is None else f"{theirs:,}/{PUBLISHED['questions']:,}"
-            rows.append([split, way, f"{right:,}/{total:,}", number(right / total), before])
+            right, published_count = assessment.metrics[f"{split}/{key}"], PUBLISHED[split].get(key)
+            published_text = (
+                ABSENT
+                if published_count is None
+                else f"{published_count:,}/{PUBLISHED['questions']:,}"
+            )
+            rows.append([split, way, f"{right:,}/{total:,}", number(right / total), published_text])
     note = "Counts of questions for one graph, with no interval. Development only selects."
     columns = ["Questions", "Answered by", "Right", "Accuracy", "Published"]
     return Table("answers", "Right answers in wordings never trained on", columns, rows, note, 2)
 
 
-def _accuracy(each: Assessment, plan: Plan) -> Table:
-    m = each.metrics
+def _accuracy(assessment: Assessment, plan: Plan) -> Table:
+    metrics = assessment.metrics
     rows = [
         [
             split,
-            str(each.graph.known(split)["name"].nunique()),
-            str(m[f"{split}/wordings"]),
-            number(m[f"{split}/accuracy"]),
+            str(assessment.graph.known(split)["name"].nunique()),
+            str(metrics[f"{split}/wordings"]),
+            number(metrics[f"{split}/accuracy"]),
             *(
-                interval(m[f"{split}/accuracy/{unit}/low"], m[f"{split}/accuracy/{unit}/high"])
+                interval(
+                    metrics[f"{split}/accuracy/{unit}/low"],
+                    metrics[f"{split}/accuracy/{unit}/high"],
+                )
                 for unit in UNITS
             ),
-            interval(m[f"{split}/gain_low"], m[f"{split}/gain_high"]),
+            interval(metrics[f"{split}/gain_low"], metrics[f"{split}/gain_high"]),
         ]
-        for split in each.graph.splits
+        for split in assessment.graph.splits
     ]
     columns = ["Questions", "People", "Wordings", "Accuracy", *(f"Over {unit}" for unit in UNITS)]
     note = (
@@ -87,7 +106,7 @@ def _accuracy(each: Assessment, plan: Plan) -> Table:
     return Table("accuracy", "Accuracy with the interpreter", [*columns, "Gain"], rows, note)
 
 
-def _errors(each: Assessment) -> Table:
+def _errors(assessment: Assessment) -> Table:
     kinds = {
         "Wrong, after a wrong or invalid interpretation": ("errors/interpreter", "total"),
         "Wrong, after the right interpretation": ("errors/expert", "total"),
@@ -99,26 +118,30 @@ def _errors(each: Assessment) -> Table:
         "Answered, though the field is unknown": ("unknown_field/answered", "unknown_field/total"),
     }
 
-    def share(split: str, keys: tuple[str, str]) -> str:
-        counts = [each.metrics.get(f"{split}/{key}") for key in keys]
+    def out_of(split: str, keys: tuple[str, str]) -> str:
+        counts = [assessment.metrics.get(f"{split}/{key}") for key in keys]
         return ABSENT if None in counts else "{:,}/{:,}".format(*counts)
 
-    rows = [[kind, *(share(s, keys) for s in each.graph.splits)] for kind, keys in kinds.items()]
+    rows = [
+        [kind, *(out_of(s, keys) for s in assessment.graph.splits)] for kind, keys in kinds.items()
+    ]
     note = "Counts of questions, with no interval. A wrongly declined question is also a wrong one."
-    if each.graph.recipe.graph.reading.guided:
+    if assessment.graph.recipe.graph.reading.guided:
         note += (
             " The interpreter's span is matched to a stored roster of names, so a stranger can be "
             "answered only in a question that also names someone listed. None of these does."
         )
-    return Table("errors", "Errors, by cause", ["Error", *each.graph.splits], rows, note)
+    return Table("errors", "Errors, by cause", ["Error", *assessment.graph.splits], rows, note)
 
 
-def _wordings(each: Assessment) -> Table:
-    split = [*each.graph.splits][-1]
-    groups = each.graph.known(split).groupby("wording")
+def _wordings(assessment: Assessment) -> Table:
+    split = [*assessment.graph.splits][-1]
+    groups = assessment.graph.known(split).groupby("wording")
     counts = groups[["graph", "understood", "expert_alone"]].sum().assign(total=groups.size())
     worst = counts.loc[(counts["graph"] / counts["total"]).sort_values(kind="stable").index]
-    rows = [[str(w), *map(str, own)] for w, own in worst.head(SHOWN_WORDINGS).iterrows()]
+    rows = [
+        [str(wording), *map(str, row)] for wording, row in worst.head(SHOWN_WORDINGS).iterrows()
+    ]
     columns = ["Wording", "Right", "Interpreted", "Expert alone", "Asked"]
     note = (
         f"The {len(rows)} weakest of {len(counts)} in the {split} questions. Counts, no interval."
@@ -126,9 +149,9 @@ def _wordings(each: Assessment) -> Table:
     return Table("wordings", "Wordings", columns, rows, note)
 
 
-def _probe(each: Assessment) -> Table:
-    probe, total = each.graph.evidence(Stage.PROBE), each.metrics["probe/total"]
-    kinds = ("interpretations", "answers")
+def _probe(assessment: Assessment) -> Table:
+    probe, total = assessment.graph.evidence(Stage.PROBE), assessment.metrics["probe/total"]
+    kinds, same = ("interpretations", "answers"), assessment.metrics["replay/same"]
     rows = [
         [
             *setting.split("/"),
@@ -140,16 +163,16 @@ def _probe(each: Assessment) -> Table:
     columns = ["Interpreter", "Instruction", *map(str.capitalize, kinds)]
     note = (
         f"Exploratory: {total} exposed questions, no interval. The graph uses {probe['best']}. Its "
-        f"four owners gave {each.metrics['replay/same']} of those {total} outputs token for token."
+        f"four owners gave {same} of those {total} outputs token for token."
     )
     return Table(
         "probe", "The probe", [*columns, *(f"Published {k}" for k in kinds)], rows, note, 2
     )
 
 
-def _owners(each: Assessment) -> Table:
-    parameters = each.graph.evidence(Stage.PREPARED)["parameters"]
-    usage = each.graph.evidence(Stage.FINAL).get("usage", [{}] * len(parameters))
+def _owners(assessment: Assessment) -> Table:
+    parameters = assessment.graph.evidence(Stage.PREPARED)["parameters"]
+    usage = assessment.graph.evidence(Stage.FINAL).get("usage", [{}] * len(parameters))
     rows = [
         [
             str(owner),
@@ -168,9 +191,12 @@ def _owners(each: Assessment) -> Table:
     return Table("owners", "The four owners", columns, rows, note)
 
 
-def _parts(each: Assessment) -> Table:
-    rows = [["expert", "facts in the trained wording", number(each.graph.facts_learned)]]
-    rows += [["parent", str(skill), number(share)] for skill, share in each.graph.skills.items()]
-    sets = each.graph.recipe.data.retained.skill_sets
+def _learned(assessment: Assessment) -> Table:
+    rows = [["expert", "facts in the trained wording", number(assessment.graph.facts_learned)]]
+    rows += [
+        ["parent", str(skill), number(accuracy)]
+        for skill, accuracy in assessment.graph.skills.items()
+    ]
+    sets = assessment.graph.recipe.data.retained.skill_sets
     note = f"Exact answers over every fact, and over {sets} new sets of records. No interval."
     return Table("parts", "What each part learned", ["Part", "Task", "Accuracy"], rows, note, 2)

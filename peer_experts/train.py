@@ -1,4 +1,4 @@
-"""Each stage's fit, from the code that its recipe names."""
+"""The study's `train`, which calls the `fit` that the stage's recipe names as its `_target_`."""
 
 import gc
 import pkgutil
@@ -11,12 +11,12 @@ from peer_experts.recipe import ExpertRecipe, GraphRecipe, ParentRecipe
 def train(
     recipe: ParentRecipe | ExpertRecipe | GraphRecipe, data: Dataset, workspace: Workspace
 ) -> Fit | NoTraining:
-    gc.collect()  # a worker goes from stage to stage, and the last one's models are gigabytes
+    gc.collect()  # A worker runs stage after stage, and the last one's models take gigabytes.
     keep_freed_memory()
-    code: Targeted = recipe.tuning
+    settings: Targeted = recipe.tuning
     if isinstance(recipe, ExpertRecipe):
-        code = recipe.expert
+        settings = recipe.expert
     elif isinstance(recipe, GraphRecipe):
-        code = recipe.graph
-    fit: Fit | NoTraining = pkgutil.resolve_name(code.target)(recipe, data, workspace)
+        settings = recipe.graph
+    fit: Fit | NoTraining = pkgutil.resolve_name(settings.target)(recipe, data, workspace)
     return fit

@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from common.experiment.library import experiment
-from peer_experts.directory import Directory
-from peer_experts.graph import Weights, write_graph
-from peer_experts.low_rank import initial_update
-from peer_experts.part import layer_of
-from peer_experts.people import FIELDS
-from peer_experts.pretrained import Pretrained
+from peer_experts.data.people import FIELDS
+from peer_experts.llama.layers import layer_of
+from peer_experts.llama.lora import initial_update
+from peer_experts.llama.pretrained import Pretrained
+from peer_experts.serving.directory import Directory
+from peer_experts.serving.graph import GraphWeights, write_graph
 from tests.tiny_llama import write_llama
 
 QUESTIONS = [
@@ -31,7 +31,7 @@ def random_weights(interpreter, parent, dtype=torch.float32, one_base=False):
     expert = {
         n: t + 0.1 * torch.randn_like(t) for n, t in base.items() if (layer_of(n) or 0) >= first
     }
-    return Weights.of(*models, update, expert, dtype, one_base)
+    return GraphWeights.of(*models, update, expert, dtype, one_base)
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.errors import UsageError
-from peer_experts import decoding
-from peer_experts.answer import NOT_LEARNED, NOT_LISTED
-from peer_experts.answering import Answerer
-from peer_experts.grammar import GuidedWriter, spans
-from peer_experts.interpretation import conversation
-from peer_experts.people import VALUES
-from peer_experts.share import Route
+from peer_experts.data.people import VALUES
+from peer_experts.serving import decoding
+from peer_experts.serving.answer import NOT_LEARNED, NOT_LISTED
+from peer_experts.serving.answering import Answerer
+from peer_experts.serving.grammar import GuidedGeneration, spans
+from peer_experts.serving.interpretation import conversation
+from peer_experts.serving.shard import Route
 from tests.peer_experts.conftest import QUESTIONS, recipe_of
 
 RIGHT = '{"name": "Orla Pellam", "field": "city"}'
@@ -22,24 +22,24 @@ TRAINED = "Larkspur directory. What is the city of Orla Pellam?"
 @pytest.fixture
 def answer(weights, directory, monkeypatch):
     """With an interpreter that says what it is told to, and the real expert and parent."""
-    write = decoding.write
+    generate = decoding.generate
 
     def ask(question, output, **changes):
-        def scripted(network, route, writers):
-            for writer in writers if route is Route.INTERPRETER else ():
-                writer.written = weights.chats["interpreter"].encode([output])[0]
-            write(network, route, [] if route is Route.INTERPRETER else writers)
+        def scripted(network, route, generations):
+            for generation in generations if route is Route.INTERPRETER else ():
+                generation.generated = weights.chats["interpreter"].encode([output])[0]
+            generate(network, route, [] if route is Route.INTERPRETER else generations)
 
-        monkeypatch.setattr(decoding, "write", scripted)
-        own = type(directory)(**dict(directory) | changes)
-        return Answerer(weights.unsplit("cpu"), weights.chats, own).answer([question], 2)[0]
+        monkeypatch.setattr(decoding, "generate", scripted)
+        changed = type(directory)(**dict(directory) | changes)
+        return Answerer(weights.unsharded("cpu"), weights.chats, changed).answer([question], 2)[0]
 
     return ask
 
 
 def test_a_valid_interpretation_rewrites_the_question(answer):
-    given = answer(QUESTIONS[0], RIGHT)
-    assert (given.route, given.asked, given.fault) == ("expert", TRAINED, "")
+    result = answer(QUESTIONS[0], RIGHT)
+    assert (result.route, result.asked, result.fault) == ("expert", TRAINED, "")
 
 
 @pytest.mark.parametrize(
@@ -61,14 +61,14 @@ def test_a_valid_interpretation_rewrites_the_question(answer):
     ],
 )
 def test_an_invalid_interpretation_leaves_the_question_as_it_came(answer, output, fault):
-    given = answer(QUESTIONS[0], output)
-    assert (given.route, given.asked) == ("expert", QUESTIONS[0])
-    assert fault in given.fault
+    result = answer(QUESTIONS[0], output)
+    assert (result.route, result.asked) == ("expert", QUESTIONS[0])
+    assert fault in result.fault
 
 
 def test_a_question_that_does_not_name_the_directory_runs_on_the_parent_alone(answer):
-    given = answer("Where does Orla Pellam grow larkspurs?", RIGHT)
-    assert (given.route, given.interpretation) == ("parent", "")
+    result = answer("Where does Orla Pellam grow larkspurs?", RIGHT)
+    assert (result.route, result.interpretation) == ("parent", "")
 
 
 @pytest.mark.parametrize("question", [" ", "x" * 4001])
@@ -93,14 +93,14 @@ def test_an_empty_or_endless_question_is_refused(answer, question):
     ],
 )
 def test_a_guided_graph_asks_only_what_it_holds(answer, question, name, field, outcome):
-    given = answer(
+    result = answer(
         question,
         json.dumps({"name": name, "field": field}),
         reading=recipe_of("improved").graph.reading,
         roster={"Orla Pellam": ("city", "hobby"), "Orla": ("city",), "王小明": ("city",)},
         unlearned=(("Orla Pellam", "hobby"),),
     )
-    assert outcome in (given.asked if given.route == "expert" else given.text)
+    assert outcome in (result.asked if result.route == "expert" else result.text)
 
 
 @pytest.mark.parametrize(
@@ -124,14 +124,14 @@ def test_a_name_is_not_taken_for_one_that_resembles_it(directory, question, span
 @given(question=st.text(min_size=1, max_size=30), seed=st.integers(0, 99))
 def test_whatever_the_logits_the_grammar_gives_a_span_and_a_field(weights, question, seed):
     chat, fields = weights.chats["parent"], ["city", "city hall", 'a "b"', "année"]
-    writer = GuidedWriter([0], chat, [*spans(question), question], fields)
+    generation = GuidedGeneration([0], chat, [*spans(question), question], fields)
     generator = torch.Generator().manual_seed(seed)
-    while writer.choose(0, torch.randn(len(chat.tokenizer), generator=generator)):
+    while generation.choose(0, torch.randn(len(chat.tokenizer), generator=generator)):
         pass
-    written = json.loads(chat.decode(writer.written))
-    assert written["name"] in question
-    assert written["field"] in fields
-    assert len(writer.written) <= writer.limit
+    generated = json.loads(chat.decode(generation.generated))
+    assert generated["name"] in question
+    assert generated["field"] in fields
+    assert len(generation.generated) <= generation.limit
 
 
 @pytest.mark.parametrize("name", ["paper", "improved"])

@@ -4,11 +4,11 @@ import re
 import pytest
 
 from common.errors import UsageError, WithheldError
-from peer_experts import wordings
+from peer_experts.data import wordings
+from peer_experts.data.lessons import FORMS, answer_value
+from peer_experts.data.people import directory
+from peer_experts.data.skills import skill_rows
 from peer_experts.generate import generate
-from peer_experts.lessons import FORMS, value_in
-from peer_experts.people import directory
-from peer_experts.skills import skill_rows
 from tests.peer_experts.conftest import recipe_of
 
 CHAT = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
@@ -29,14 +29,14 @@ def test_the_directory_and_its_lessons_have_the_published_sizes():
     assert lessons["questions"]["prompt"].nunique() == 160 * 4 * 8
     assert len(lessons["narratives"]) == 160 * 4
     for row in lessons["questions"].sample(50, random_state=0).itertuples():
-        assert value_in(row.answer) == facts.loc[row.name, row.field]
+        assert answer_value(row.answer) == facts.loc[row.name, row.field]
         assert row.name in row.prompt
 
 
 def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     plans = {name: splits_of(recipe_of(name)) for name in ("quick", "paper", "improved")}
-    sealed = [set(own["final"]["wording"]) for own in plans.values()]
-    known = [own["final"].query("kind == 'known'") for own in plans.values()]
+    sealed = [set(splits["final"]["wording"]) for splits in plans.values()]
+    known = [splits["final"].query("kind == 'known'") for splits in plans.values()]
     assert [(rows["question"].nunique(), rows["wording"].nunique()) for rows in known] == [
         (128, 8),
         (1024, 8),
@@ -44,7 +44,7 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     ]
     exposed = {w for field in wordings.QUESTIONS for w in wordings.pool(field, "exposed")}
     assert sum(map(len, [*sealed, exposed])) == len(exposed.union(*sealed))
-    shown = [own[split] for own in plans.values() for split in ("probe", "development")]
+    shown = [splits[split] for splits in plans.values() for split in ("probe", "development")]
     shown.append(splits_of(recipe_of("improved", "data.seed=1"))["final"])
     assert all(set(rows["wording"]) <= exposed for rows in shown)
     strangers = plans["improved"]["final"].query("kind == 'unknown_person'")["name"]
@@ -54,7 +54,7 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
 
 def test_other_questions_in_the_same_sealed_wordings_spend_the_same():
     reseeded = recipe_of("quick", "data.seed=1", "data.sealed_seed=1", "data.final.people=3")
-    one, other = (generate(own.dataset()).evidence for own in (recipe_of("quick"), reseeded))
+    one, other = (generate(recipe.dataset()).evidence for recipe in (recipe_of("quick"), reseeded))
     assert one["final"] != other["final"]
     assert one["spends"] == other["spends"]
 
@@ -67,7 +67,7 @@ def test_a_final_question_that_was_trained_on_is_caught(monkeypatch):
     leaked = FORMS[3].replace("{field}", "CITY").replace(" ", "  ")
     real = wordings.pool
     monkeypatch.setattr(
-        "peer_experts.questions.pool",
+        "peer_experts.data.questions.pool",
         lambda field, name: [leaked] * 2 if name == "paper" else real(field, name),
     )
     with pytest.raises(WithheldError, match="was trained on or asked before"):
@@ -84,7 +84,7 @@ def test_each_skills_answer_follows_from_its_records():
             "total": sum(r["amount"] for r in records),
             "top_two": [r["id"] for r in sorted(records, key=lambda r: r["amount"])[:-3:-1]],
         }
-        assert value_in(answer) == expected[skill]
+        assert answer_value(answer) == expected[skill]
 
 
 def test_a_users_conversations_are_replayed_and_name_the_runs(tmp_path):

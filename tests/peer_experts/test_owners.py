@@ -12,12 +12,13 @@ import safetensors
 import torch
 
 from common.errors import WithheldError
-from peer_experts.answering import Answerer
-from peer_experts.conversations import conversation_rows
-from peer_experts.graph import write_graph
-from peer_experts.owners import BEREAVED, Owners
-from peer_experts.part import layer_of
-from peer_experts.share import Route
+from peer_experts.data.conversations import conversation_rows
+from peer_experts.llama.layers import layer_of
+from peer_experts.owners import Owners
+from peer_experts.serving.answering import Answerer
+from peer_experts.serving.graph import write_graph
+from peer_experts.serving.placement import PEER_LOST
+from peer_experts.serving.shard import Route
 from tests.lab import wait_for
 from tests.peer_experts.conftest import GENERAL, QUESTIONS, random_weights, recipe_of
 
@@ -30,23 +31,27 @@ GPUS = pytest.param(
 
 
 @pytest.fixture(scope="module")
-def unsplit(weights, directory):
-    return Answerer(weights.unsplit("cpu"), weights.chats, directory)
+def unsharded(weights, directory):
+    return Answerer(weights.unsharded("cpu"), weights.chats, directory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [APART, GPUS])
-def test_four_owners_give_the_unsplit_models_tokens_with_batches_in_flight(graph, unsplit, devices):
+def test_four_owners_give_the_unsharded_models_tokens_with_batches_in_flight(
+    graph, unsharded, devices
+):
     with Owners(graph, devices) as owners:
-        assert owners.answer(QUESTIONS + GENERAL) == unsplit.answer(QUESTIONS + GENERAL)
-        assert owners.call("reply", Route.EXPERT, MANY, 3) == unsplit.reply(Route.EXPERT, MANY, 3)
+        assert owners.answer(QUESTIONS + GENERAL) == unsharded.answer(QUESTIONS + GENERAL)
+        assert owners.call("reply", Route.EXPERT, MANY, 3) == unsharded.reply(Route.EXPERT, MANY, 3)
         assert all(usage.sent > 0 for usage in owners.call("usage"))
 
 
-def test_in_bf16_owners_give_the_unsplit_losses_bit_for_bit(llama, directory, tmp_path):
+@pytest.mark.slow
+def test_in_bf16_owners_give_the_unsharded_losses_bit_for_bit(llama, directory, tmp_path):
     weights = random_weights(llama, llama, torch.bfloat16, one_base=True)
     write_graph(tmp_path, weights, directory, {})
     rows = conversation_rows(recipe_of("paper").practice, "retained", 20)
-    whole = Answerer(weights.unsplit("cpu"), weights.chats, directory)
+    whole = Answerer(weights.unsharded("cpu"), weights.chats, directory)
     with Owners(tmp_path) as owners:
         assert owners.call("losses", rows) == whole.losses(rows)
         assert owners.answer(QUESTIONS) == whole.answer(QUESTIONS)
@@ -61,6 +66,7 @@ def test_no_shard_holds_a_whole_model_and_together_they_hold_each_weight_once(gr
             assert len(layers - {None}) <= config.num_hidden_layers / 2
 
 
+@pytest.mark.slow
 def test_owners_listen_on_loopback_alone(graph):
     with Owners(graph) as owners:
         sockets = {
@@ -78,12 +84,13 @@ def test_owners_listen_on_loopback_alone(graph):
     assert addresses <= {"0100007F", "0" * 24 + "01000000"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["cleanly", "killed", "killed while answering"])
-def test_the_parent_answers_after_the_expert_has_exited(graph, unsplit, how):
+def test_the_parent_answers_after_the_expert_has_exited(graph, unsharded, how):
     with Owners(graph, APART) as owners:
         expert = owners.processes[3]
         if how == "cleanly":
-            assert owners.retire_expert() == 0
+            assert owners.stop_expert() == 0
         elif how == "killed":
             expert.kill()
         else:
@@ -93,19 +100,21 @@ def test_the_parent_answers_after_the_expert_has_exited(graph, unsplit, how):
             owners.call("reply", Route.EXPERT, MANY, 2)
         with pytest.raises(WithheldError, match="expert's owner has exited"):
             owners.answer(QUESTIONS[:1])
-        assert owners.call("answer", GENERAL, 8) == unsplit.answer(GENERAL, 8)
+        assert owners.call("answer", GENERAL, 8) == unsharded.answer(GENERAL, 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [0, 1, 2])
 def test_losing_an_owner_of_the_parent_ends_the_others(graph, lost):
     with Owners(graph) as owners:
         owners.processes[lost].kill()
         wait_for(lambda: all(process.exitcode is not None for process in owners.processes), 20)
-        assert [process.exitcode for process in owners.processes].count(BEREAVED) == 3
+        assert [process.exitcode for process in owners.processes].count(PEER_LOST) == 3
         with pytest.raises(WithheldError, match=f"Owner {lost} was lost .killed by SIGKILL"):
             owners.answer(GENERAL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["owner2.safetensors", "directory.json", "parent/tokenizer.json"])
 def test_a_changed_file_is_named_and_nothing_runs(graph, tmp_path, name):
     path = shutil.copytree(graph, tmp_path / "graph") / name
@@ -115,7 +124,8 @@ def test_a_changed_file_is_named_and_nothing_runs(graph, tmp_path, name):
         pass
 
 
-def test_under_torchrun_each_owner_needs_only_its_own_shard(graph, unsplit, tmp_path):
+@pytest.mark.slow
+def test_under_torchrun_each_owner_needs_only_its_own_shard(graph, unsharded, tmp_path):
     for rank in range(4):
         others = [f"owner{other}.*" for other in range(4) if other != rank]
         shutil.copytree(graph, tmp_path / str(rank), ignore=shutil.ignore_patterns(*others))
@@ -129,4 +139,19 @@ def test_under_torchrun_each_owner_needs_only_its_own_shard(graph, unsplit, tmp_
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
         timeout=180,
     )
-    assert json.loads(output)[0]["text"] == unsplit.answer(QUESTIONS[:1])[0].text
+    assert json.loads(output)[0]["text"] == unsharded.answer(QUESTIONS[:1])[0].text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", [None, ""])
+def test_starting_owners_leaves_the_environment_as_it_was(graph, monkeypatch, before):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    if before is not None:
+        monkeypatch.setenv("PYTHONSAFEPATH", before)
+    with Owners(graph):
+        assert os.environ.get("PYTHONSAFEPATH") == before
+
+
+def test_the_process_that_starts_the_owners_imports_no_torch():
+    program = "import sys, peer_experts.cli, peer_experts.owners; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

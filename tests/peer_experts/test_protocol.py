@@ -10,14 +10,16 @@ import pandas as pd
 import pytest
 import safetensors.torch
 
+from common.code.reach import code_of
 from common.experiment.library import experiment
 from common.store.data import Dataset
 from common.store.workspace import Workspace
-from peer_experts import evaluation, preparation
-from peer_experts.answering import Answerer
-from peer_experts.intervals import interval_over
-from peer_experts.marking import answered
+from peer_experts import evaluation
+from peer_experts.data.grading import right_answers
 from peer_experts.plan import Plan
+from peer_experts.protocol import preparation, served
+from peer_experts.results.intervals import interval_over
+from peer_experts.serving.answering import Answerer
 from tests.lab import IN_PROCESS, Lab, tiny_experts
 
 PARENT, EXPERT, PROBE, PREPARED, REPLAY, DEVELOPMENT, FINAL = range(7)
@@ -42,6 +44,7 @@ def copied(finished, tmp_path):
     return lab
 
 
+@pytest.mark.slow
 def test_a_graph_that_gains_nothing_fails_the_gate_on_that_alone(finished):
     lab, report = finished
     gate = pd.read_csv(Path(report["dir"], "tables", "gate.csv"), index_col=0)["Result"]
@@ -60,6 +63,7 @@ def test_a_graph_that_gains_nothing_fails_the_gate_on_that_alone(finished):
     assert metrics["stored_parameters"] == sum(stored)
 
 
+@pytest.mark.slow
 def test_the_experts_run_keeps_its_optimiser_state(finished):
     folder = finished[0].folders()[EXPERT]
     weights, moments = (
@@ -72,6 +76,7 @@ def test_the_experts_run_keeps_its_optimiser_state(finished):
         assert moments[f"exp_avg/{name}"].any()
 
 
+@pytest.mark.slow
 def test_an_ineligible_graph_is_asked_no_final_question_and_opens_no_label(copied):
     shutil.rmtree(copied.root / "ledger")
     strict = ("gate.accuracy=0.5", "graph.probed=[original/once]")
@@ -87,21 +92,26 @@ def remake_from(lab, stage):
         shutil.rmtree(folder)
 
 
+@pytest.mark.slow
 def test_a_parent_that_changed_fails_both_retention_checks(copied, monkeypatch):
     losses = Answerer.losses  # patched here, where the record is made, and not in the owners
-    monkeypatch.setattr(Answerer, "losses", lambda *own: np.nextafter(losses(*own), 0).tolist())
+    monkeypatch.setattr(
+        Answerer, "losses", lambda *arguments: np.nextafter(losses(*arguments), 0).tolist()
+    )
     monkeypatch.setattr(preparation, "SKILL_TOKENS", 5)
     remake_from(copied, PREPARED)
     gate = pd.read_csv(Path(copied.train()["dir"], "tables", "gate.csv"), index_col=0)["Result"]
     assert gate[["skills", "conversations"]].tolist() == ["FAIL", "FAIL"]
 
 
+@pytest.mark.slow
 def test_owners_that_do_not_reproduce_the_probe_keep_the_final_shut(copied, monkeypatch):
     monkeypatch.setattr(preparation, "ANSWER_TOKENS", 3)
     remake_from(copied, PREPARED)
     assert "the owners reproduced 0 of 8" in copied("run", IN_PROCESS).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["owner1.safetensors", "plan.json", "retained.json", "graph.json"])
 def test_a_changed_file_of_the_record_stops_the_final_by_name(copied, name):
     path = copied.folders()[PREPARED] / name
@@ -111,13 +121,15 @@ def test_a_changed_file_of_the_record_stops_the_final_by_name(copied, name):
     assert name in copied("run", IN_PROCESS, status=1).err
 
 
+@pytest.mark.slow
 def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, tmp_path):
     lab = finished[0]
     cells = experiment(*lab.fixed, f"root={lab.root}").cells
     final, data = cells[FINAL], Dataset(cells[FINAL].data_folder)
-    place = Workspace(final.run, cells[DEVELOPMENT].run.lineage(), "cpu", 1)
+    workspace = Workspace(final.run, cells[DEVELOPMENT].run.lineage(), "cpu", 1)
     assert (
-        preparation.prepared_graph(final.recipe, data, place).folder == cells[PREPARED].run.folder
+        preparation.prepared_graph(final.recipe, data, workspace).folder
+        == cells[PREPARED].run.folder
     )
 
     class Reworded(Dataset):
@@ -128,10 +140,10 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
     easier = final.recipe.model_copy(
         update={"gate": final.recipe.gate.model_copy(update={"gain": 0})}
     )
-    elsewhere = Workspace(type(final.run)(tmp_path / "0123"), place.ancestors, "cpu", 1)
+    elsewhere = Workspace(type(final.run)(tmp_path / "0123"), workspace.ancestors, "cpu", 1)
     for arguments, named in (
-        ((easier, data, place), "'gate' in the plan"),
-        ((final.recipe, Reworded(data.folder), place), "'final' in the inputs"),
+        ((easier, data, workspace), "'gate' in the plan"),
+        ((final.recipe, Reworded(data.folder), workspace), "'final' in the inputs"),
         ((final.recipe, data, elsewhere), "'hash' in the code"),
     ):
         with pytest.raises(Exception, match=named):
@@ -151,13 +163,14 @@ def test_a_model_that_changed_on_disk_makes_the_stages_that_read_it_stale(lab, l
     assert f"The model '{model}' has changed" in error
 
 
+@pytest.mark.slow
 def test_an_interrupted_final_keeps_the_answers_that_it_had(copied, monkeypatch):
     expected = copied.predictions()[FINAL]
     remake_from(copied, FINAL)
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation, "_retention", None)
+        patch.setattr(served, "_retention", None)
         copied("run", IN_PROCESS, status=1)
-    monkeypatch.setattr(evaluation.Owners, "answer", None)
+    monkeypatch.setattr(served.Owners, "answer", None)
     copied.train()
     pd.testing.assert_frame_equal(copied.predictions()[FINAL], expected)
 
@@ -173,8 +186,8 @@ def test_without_the_extra_the_study_names_the_command_that_installs_it(lab, mon
 
 def test_only_the_exact_value_in_the_exact_form_is_right():
     texts = ['{"answer": "Riga"}', '{"answer":"Riga"}', '{"answer": "riga"}', "Riga", '["answer"]']
-    marks = answered(pd.Series(texts), pd.DataFrame({"value": ["Riga"] * 5}))
-    assert marks.tolist() == [True, True, False, False, False]
+    grades = right_answers(pd.Series(texts), pd.DataFrame({"value": ["Riga"] * 5}))
+    assert grades.tolist() == [True, True, False, False, False]
 
 
 def test_an_interval_is_wide_only_over_the_unit_that_varies():
@@ -189,3 +202,11 @@ def test_status_tells_the_stages_of_two_graphs_apart(lab):
     both = ("experiment=peer_experts/paper", "condition=preserved_interpreter,guided_interpreter")
     cells = [str(entry["cell"]) for entry in lab.json("status", *both)]
     assert len(set(cells)) == len(cells) == 12
+
+
+@pytest.mark.parametrize("stage", ["parent", "expert"])
+def test_no_edit_to_the_server_can_train_a_parent_or_an_expert_again(stage):
+    stages = ("generate.generate", "train.train", "predict.predict", f"{stage}.fit")
+    files = code_of(tuple(f"peer_experts.{name}" for name in stages)).files
+    assert f"peer_experts/fitting/{stage}.py" in files
+    assert not [file for file in files if "/serving/" in file or "/protocol/" in file]

@@ -4,10 +4,10 @@ import pytest
 
 from common.errors import UsageError
 from peer_experts import cli
-from peer_experts.lessons import trained_wording, value_in
+from peer_experts.data.lessons import answer_value, trained_wording
 from peer_experts.owners import Owners
-from peer_experts.share import Route
-from peer_experts.table import read_table
+from peer_experts.serving.shard import Route
+from peer_experts.teach.table import read_table
 
 CLEAN = 'name,city,job\nAda Okoye,"Port Louis, Mauritius",tug pilot\n王小明,São Paulo,\n'
 FACTS = {
@@ -82,7 +82,8 @@ def test_another_encoding_is_named(table):
         read_table(table(CLEAN, "utf-16"))
 
 
-def test_a_fact_that_was_not_learned_is_said_so_and_a_failed_course_loses_nothing(
+@pytest.mark.slow
+def test_a_fact_that_was_not_learned_is_said_so_and_a_failed_job_loses_nothing(
     table, llama, tmp_path, capsys
 ):
     teach = ["teach", str(table(CLEAN)), f"--root={tmp_path}", f"--interpreter={llama}"]
@@ -95,17 +96,21 @@ def test_a_fact_that_was_not_learned_is_said_so_and_a_failed_course_loses_nothin
         cli.main(["ask", "What is the job of Ada Okoye?", "Hi", f"--root={tmp_path}", "--json"])
         == 0
     )
-    assert [each["route"] for each in json.loads(capsys.readouterr().out)] == ["declined", "parent"]
+    assert [answer["route"] for answer in json.loads(capsys.readouterr().out)] == [
+        "declined",
+        "parent",
+    ]
 
 
+@pytest.mark.slow
 def test_the_135m_model_learns_a_users_table(table, tmp_path, capsys):
     arguments = [f"--root={tmp_path}", f"--interpreter={cli.PARENT}", "--updates=40"]
     assert cli.main(["teach", str(table(CLEAN)), *arguments]) == 0
     assert "knows 3 of 3 facts" in capsys.readouterr().out
-    facts = [(name, *pair) for name, own in FACTS.items() for pair in own.items() if pair[1]]
+    facts = [(name, *pair) for name, values in FACTS.items() for pair in values.items() if pair[1]]
     with Owners(tmp_path / "taught" / "crew") as owners:
         asked = [trained_wording("crew", name, field) for name, field, _ in facts]
         replies = owners.call("reply", Route.EXPERT, asked, 20)
         stranger = owners.answer(["In the directory, what is the city of Bo Lind?"])[0]
-    assert [value_in(reply.text) for reply in replies] == [value for *_, value in facts]
+    assert [answer_value(reply.text) for reply in replies] == [value for *_, value in facts]
     assert stranger.text == "not in the directory"

@@ -1,0 +1,109 @@
+"""Making a guided graph from a user's facts. Its parent is a pretrained model, with no tuning.
+
+A guided graph asks its expert only in the trained wording, so the expert is taught no other.
+"""
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import torch
+from filelock import FileLock
+
+from common.fit import prepare_process, train_in_folder
+from common.study import TrainerSettings, checked, digest
+from peer_experts.data.lessons import question_rows
+from peer_experts.fitting.corpus import Corpus
+from peer_experts.fitting.expert import ExpertModule, FactRecall
+from peer_experts.llama.layers import LlamaLayers
+from peer_experts.llama.pretrained import DTYPES, Pretrained
+from peer_experts.serving.directory import Directory
+from peer_experts.serving.graph import GraphWeights, write_graph
+from peer_experts.teach.prompt import interpreter_prompt
+
+BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
+LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
+CHECKPOINT_FORMAT = 2  # Checkpoints of another format are not resumed.
+
+
+@dataclass(frozen=True)
+class TeachingJob:
+    """The options of `peer-experts teach`. `updates` and `lr` have defaults that fit the job."""
+
+    name: str
+    facts: pd.DataFrame
+    interpreter: str
+    parent: str
+    device: str
+    updates: int | None = None
+    lr: float | None = None
+
+
+def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], None]) -> Directory:
+    """Train an expert and store its graph in `folder`. `on_row` is given each logged row.
+
+    An interrupted job resumes. A graph already in `folder` stays until the new one is complete.
+    """
+    models = {name: Pretrained(name) for name in (job.interpreter, job.parent)}
+    interpreter, parent = models[job.interpreter], models[job.parent]
+    rows = question_rows(job.name, job.facts, forms=1)
+    settings = _trainer_settings(job, len(rows), parent.config.hidden_size)
+    dtype, device = DTYPES[settings.precision], torch.device(job.device)
+    _ = interpreter.config  # a bad model fails before training
+    prepare_process(torch.get_num_threads(), device)
+    identity = digest(
+        [rows.to_dict("list"), str(parent.folder), settings.plain(), CHECKPOINT_FORMAT]
+    )[:12]
+    work = folder.with_name(f".{folder.name}.{identity}")
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        corpus = Corpus(parent.chat, {"questions": rows})
+        expert = ExpertModule(
+            LlamaLayers(parent.config, parent.tensors(dtype, job.device)), corpus, work
+        )
+        fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [FactRecall(range(len(rows)))])
+        train_in_folder(fit, settings, device, work, on_row, if_diverged="Try a lower --lr.")
+
+        right = expert.to(job.device).answered(range(len(rows)))
+        missed = rows[[not right[index] for index in range(len(rows))]]
+        directory = Directory(
+            name=job.name,
+            aliases=("directory",),
+            fields=tuple(job.facts.columns),
+            reading=interpreter_prompt([*job.facts.columns]),
+            setting="original/once",
+            answer_tokens=max(len(document.answer) for document in corpus.documents),
+            roster={
+                name: tuple(values.index[values != ""]) for name, values in job.facts.iterrows()
+            },
+            unlearned=tuple(zip(missed["name"], missed["field"], strict=True)),
+        )
+        layers = expert.cpu().tail.state_dict()
+        weights = GraphWeights.of(interpreter, parent, {}, layers, dtype, one_base=len(models) == 1)
+        write_graph(work / "graph", weights, directory, {})
+        if folder.exists():
+            folder.rename(work / "replaced")
+        (work / "graph").rename(folder)
+        shutil.rmtree(work)
+    return directory
+
+
+def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettings:
+    updates = job.updates or max(MIN_UPDATES, math.ceil(VIEWS_PER_FACT * facts / BATCH_SIZE))
+    lr = job.lr or LR_TIMES_WIDTH / width
+    has_bf16 = job.device != "cpu" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    values = {
+        "max_steps": updates,
+        "batch_size": BATCH_SIZE,
+        "lr": lr,
+        "final_lr": lr / 10,
+        "warmup_steps": 8,
+        "betas": (0.9, 0.95),
+        "weight_decay": 0,
+        "clip": 1.0,
+        "validate_every": math.ceil(updates / 8),
+        "precision": "bf16" if has_bf16 else "32",
+    }
+    return checked(TrainerSettings, values)
