@@ -12,7 +12,7 @@ import hydra
 from common.commands.request import Command
 from common.errors import UsageError, exit_status
 from common.experiment import composer
-from common.experiment.hydra_state import VERSION_BASE, own_hydra
+from common.experiment.hydra_state import VERSION_BASE, isolated_hydra
 
 VERBS = {
     "list": "the experiments, one line each",
@@ -28,7 +28,7 @@ VERBS = {
 FLAGS = ("--json", "--yes", "--only-copies", "--scores")
 USAGE = (
     "usage: withheld <verb> [experiment=<name>] [key=value ...] [--json] [Hydra's flags]\n\n"
-    + "".join(f"  {verb:<10} {text}\n" for verb, text in VERBS.items())
+    + "".join(f"  {verb:<10} {summary}\n" for verb, summary in VERBS.items())
     + "\n`withheld run experiment=<name> --help` shows that experiment's keys."
 )
 
@@ -56,7 +56,7 @@ def _run_hydra(command: Command) -> None:
     line = sorted(command.line, key=lambda word: not re.match(r"~|[^-].*=", word))
     argv, sys.argv = sys.argv, [f"withheld {command.verb}", *line]
     try:
-        with own_hydra():
+        with isolated_hydra():
             hydra.main(str(composer.CONFIGS), "config", version_base=VERSION_BASE)(command)()
     finally:
         sys.argv = argv

@@ -40,34 +40,34 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def plain(self) -> dict[str, Any]:
-        """As JSON. Defaults are left out, so that a new option renames no stored run."""
+        """Dump as JSON values, without defaults, so that a new option renames no stored run."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     @classmethod
     @functools.cache
-    def kinds(cls) -> tuple[type[BaseModel], ...]:
-        """This class, and those of its settings, however deep."""
+    def nested_classes(cls) -> tuple[type[BaseModel], ...]:
+        """Return this class and every settings class nested in it."""
         queue: list[Any] = [cls]
-        found: dict[type[BaseModel], None] = {}
+        classes: dict[type[BaseModel], None] = {}
         while queue:
             queue += get_args(kind := queue.pop())
-            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in found:
-                found[kind] = None
+            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in classes:
+                classes[kind] = None
                 queue += [field.annotation for field in kind.model_fields.values()]
-        return tuple(found)
+        return tuple(classes)
 
     @classmethod
     @functools.cache
     def has_inputs(cls) -> bool:
-        return any("sha256" in kind.model_fields for kind in cls.kinds())
+        return any("sha256" in kind.model_fields for kind in cls.nested_classes())
 
     @classmethod
     @functools.cache
     def defaults(cls) -> dict[str, Any]:
-        """As JSON, by class and field."""
+        """Return the default of each field as JSON, keyed by `Class.field`."""
         return {
             f"{kind.__name__}.{name}": to_jsonable_python(field.default, fallback=lambda _: None)
-            for kind in cls.kinds()
+            for kind in cls.nested_classes()
             for name, field in kind.model_fields.items()
             if not (field.is_required() or field.default_factory)
         }
@@ -98,12 +98,12 @@ class OptimizerSettings(Targeted):
 ADAMW = OptimizerSettings(_target_="torch.optim.AdamW")
 ONE_DEVICE = "a cell trains on one device, with no DDP or FSDP. Several GPUs train several cells"
 MAX_SNAPSHOTS = 2_000  # of one run
-# What each member of a pack may have to itself.
+# The trainer settings that may differ between the members of a pack.
 PER_MEMBER = ("lr", "final_lr", "warmup_steps", "weight_decay", "betas")
 
 
 class TrainerSettings(Settings):
-    """The rate warms up linearly, then follows a cosine down to `final_lr` (none: it stays)."""
+    """The rate warms up linearly, then decays to `final_lr` by a cosine, unless that is None."""
 
     max_steps: Annotated[Count, Field(le=100_000_000)]
     batch_size: Annotated[Count, Field(le=65_536)]
@@ -162,17 +162,17 @@ class Recipe(Settings):
     trainer: TrainerSettings
 
     def dataset(self) -> Settings:
-        """What the study's `generate` is given. Cells with equal answers share their data."""
+        """Return the settings that `generate` is given. Cells with equal ones share their data."""
         return self.data
 
     def parent(self) -> "Recipe | None":
-        """The run that this one starts from."""
+        """Return the recipe of the run that this one starts from, if there is one."""
         return None
 
     def shape(self) -> dict[str, Any]:
-        """Cells with equal answers are offered one pack, which they share if they stack alike."""
-        apart = ("condition", "seed", "data", "trainer")
-        return {key: value for key, value in self.plain().items() if key not in apart}
+        """Return the settings that must be equal for cells to be tried in one pack."""
+        excluded = ("condition", "seed", "data", "trainer")
+        return {key: value for key, value in self.plain().items() if key not in excluded}
 
 
 Grid = Sequence[tuple[Mapping[str, Any], Recipe]]  # each cell's axes and recipe
@@ -182,7 +182,7 @@ class AnalysisPlan(Settings):
     """The contrasts and thresholds of an experiment. Each study adds its own fields."""
 
     def faults(self, grid: Grid) -> Iterator[str]:
-        """What this plan names and the declared grid lacks."""
+        """Describe each thing that this plan names and the declared grid lacks."""
         return iter(())
 
 
@@ -190,19 +190,19 @@ S = TypeVar("S", bound=Settings)
 
 
 def checked(kind: type[S], values: Mapping[str, Any], under: str = "") -> S:
-    """`values` as settings, or a refusal that names each bad key."""
+    """Validate `values` as settings of class `kind`, or raise an error naming each bad key."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         faults: dict[str, str] = {}
         for fault in error.errors():
-            key = _key(values, fault["loc"], under, missing=fault["type"] == "missing")
-            faults.setdefault(key, _fault(key, fault))
+            key = _dotted_key(values, fault["loc"], under, missing=fault["type"] == "missing")
+            faults.setdefault(key, _describe_fault(key, fault))
         raise UsageError("\n".join(faults.values())) from None
 
 
-def _key(values: Any, location: tuple[int | str, ...], under: str, missing: bool) -> str:
-    """The dotted key as a user would type it, without the parts that name a union's branches."""
+def _dotted_key(values: Any, location: tuple[int | str, ...], under: str, missing: bool) -> str:
+    """Return the key as a user would type it, without the parts that name a union's branches."""
     parts = [under] if under else []
     for part in location:
         if not isinstance(values, Mapping) or not (part in values or missing):
@@ -212,7 +212,7 @@ def _key(values: Any, location: tuple[int | str, ...], under: str, missing: bool
     return ".".join(parts)
 
 
-def _fault(key: str, fault: Mapping[str, Any]) -> str:
+def _describe_fault(key: str, fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
         return unknown_key(key)
     if fault["type"] == "missing":

@@ -14,12 +14,12 @@ from common.errors import UsageError
 from common.experiment.compose import OUTSIDE_RECIPE, compose_experiments, declared_studies
 from common.experiment.grid import Axis, axis
 from common.experiment.options import Options
-from common.experiment.stale import RunFilter, Unused, unused
+from common.experiment.stale import RunFilter, Unused, find_unused
 from common.store.runs import Run
 
 
 def main(request: Request) -> None:
-    command, entries = request.command, _find_unused(request)
+    command, entries = request.command, _find_entries(request)
     sizes = {entry: entry.size for entry in entries}
     to_delete = [entry for entry in entries if command.only_copies or not entry.only_copy]
     total, confirmed = decimal(sum(sizes[entry] for entry in to_delete)), command.confirmed
@@ -31,7 +31,9 @@ def main(request: Request) -> None:
             confirmed = input(question).lower() in ("y", "yes")
     deleted = []
     if confirmed:
-        still_unused = set(_find_unused(request))  # a run may have started while the question stood
+        still_unused = set(
+            _find_entries(request)
+        )  # a run may have started while the question stood
         deleted = [entry for entry in to_delete if entry in still_unused]
         for entry in deleted:
             entry.delete()
@@ -49,19 +51,19 @@ def main(request: Request) -> None:
     elif confirmed:
         print(f"Deleted {len(deleted)}, {decimal(sum(sizes[entry] for entry in deleted))}.")
     elif to_delete:
-        print(f"Nothing was deleted. To free {total}: {command.retyped('clean')}{flag} --yes")
+        print(f"Nothing was deleted. To free {total}: {command.with_verb('clean')}{flag} --yes")
     if spared := len(entries) - len(to_delete):
         print(f"Only copies are kept ({spared}). `run` replaces them; --only-copies deletes them.")
 
 
-def _find_unused(request: Request) -> list[Unused]:
+def _find_entries(request: Request) -> list[Unused]:
     only_copies = request.command.only_copies
     if request.config.hydra.runtime.choices.experiment:
         entries = []
         for experiment in compose_experiments(request.compose, request.arguments):
             names = {cell.name for cell in experiment.cells}
             in_grid: RunFilter = lambda run, _, names=names: run.name in names  # type: ignore[misc]  # noqa: E731
-            entries += unused(experiment.root, experiment.study, in_grid, only_copies)
+            entries += find_unused(experiment.root, experiment.study, in_grid, only_copies)
         return [*dict.fromkeys(entries)]
     typed = {argument: axis(argument) for argument in request.arguments}
     options = [
@@ -75,7 +77,9 @@ def _find_unused(request: Request) -> list[Unused]:
     return [
         entry
         for study, study_options in declared_studies(request.compose, options)
-        for entry in unused(Path(study_options.root), study, _recipe_filter(filters), only_copies)
+        for entry in find_unused(
+            Path(study_options.root), study, _recipe_filter(filters), only_copies
+        )
     ]
 
 

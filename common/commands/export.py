@@ -21,7 +21,10 @@ from common.store.runs import Run
 
 def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
-    paths = [_export(each) for each in sorted(experiments, key=lambda each: not each.follows_plan)]
+    paths = [
+        _export(experiment)
+        for experiment in sorted(experiments, key=lambda experiment: not experiment.follows_plan)
+    ]
     if request.command.as_json:
         print(json.dumps([{"archive": str(p), "bytes": p.stat().st_size} for p in paths], indent=1))
         return
@@ -52,14 +55,16 @@ def _export(experiment: Experiment) -> Path:
     rendered = report_files(replace(report, folder=Path(REPORT)))
     ledger = Ledger.of(experiment.root, experiment.study.name).files()
     revisions = experiment.cells[0].identities.revisions.folder.glob("*.json")
-    pack(path, experiment.root, [*_files(report), *ledger, *revisions], rendered, record)
+    pack(path, experiment.root, [*_files_to_export(report), *ledger, *revisions], rendered, record)
     return path
 
 
-def _files(report: Report) -> Iterator[Path]:
-    """Labels that the report did not open stay behind."""
-    holders: set[Run | Dataset] = {run for each in report.runs for run in each.run.lineage()}
-    for holder in holders | {each.data for each in report.runs}:
+def _files_to_export(report: Report) -> Iterator[Path]:
+    """Yield the manifests and tables of the report's runs and data, without unopened labels."""
+    holders: set[Run | Dataset] = {
+        run for finished in report.runs for run in finished.run.lineage()
+    }
+    for holder in holders | {finished.data for finished in report.runs}:
         yield holder.folder / "manifest.json"
         for name in holder.manifest["files"]:
             if name.endswith(".parquet") and (report.opened or not name.startswith("sealed/")):

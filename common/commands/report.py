@@ -14,19 +14,20 @@ def main(request: Request) -> None:
     if request.config.archive is None:
         report_each(request, compose_experiments(request.compose, request.arguments))
         return
-    from common.experiment.imported import NotInstalled, imported
+    from common.experiment.imported import NotInstalled, import_experiment
 
     archive, root = (Path(str(request.config[k])).expanduser() for k in ("archive", "root"))
     try:
         report_each(
-            request, [imported(request.compose, request.arguments, archive, root.absolute())]
+            request,
+            [import_experiment(request.compose, request.arguments, archive, root.absolute())],
         )
     except NotInstalled as absent:
         _show_as_exported(absent.report, request.command.as_json)
 
 
 def report_each(request: Request, experiments: Sequence[Experiment]) -> None:
-    """A report for each experiment, and after a sweep the table that compares them."""
+    """Write a report for each experiment, and after a sweep the table that compares them."""
     from common.commands.sweep import sweeps, swept_keys, write_sweep
     from common.reporting.terminal import print_table
 
@@ -64,7 +65,7 @@ def _report(experiment: Experiment, as_json: bool) -> dict[str, Any]:
 
 
 def _show_as_exported(folder: Path, as_json: bool) -> None:
-    """The report that an archive carries, for a reader who does not have the study's code."""
+    """Print the report that an archive carries, for a reader who lacks the study's code."""
     summary: Mapping[str, Any] = json.loads((folder / "report.json").read_bytes())
     caveat = (
         "It is shown as it was exported and was not analysed again: its study is not installed."

@@ -35,7 +35,8 @@ class Command:
     with_scores: bool
     line: tuple[str, ...]  # all after the verb, for messages that say what to type next
 
-    def retyped(self, verb: str) -> str:
+    def with_verb(self, verb: str) -> str:
+        """Return the same command line under another verb, for the user to type."""
         return shlex.join(["withheld", verb, *self.line])
 
     def sweep(self, context: HydraContext, config: DictConfig, arguments: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from common.commands.report import report_each
 from common.commands.request import Request
 from common.commands.status import failure_lines
 from common.errors import WithheldError
-from common.experiment.changes import staleness
+from common.experiment.changes import explain_staleness
 from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.generate import ensure_data
 from common.experiment.study import Extra, load
@@ -31,8 +31,8 @@ def main(request: Request) -> None:
 
 
 def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
-    """Whether all cells are done on return. They are not where they were only put in a queue."""
-    launcher, threads = _launcher(request), experiments[0].options.launch.cores
+    """Train the missing cells. Return False if they were only queued, as under Slurm."""
+    launcher, threads = _build_launcher(request), experiments[0].options.launch.cores
     capacity = launcher.capacity(threads)
     missing = missing_cells(experiments)
     for root in {experiment.root for experiment in experiments}:
@@ -47,20 +47,20 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     _check_optimizers(missing)
     _announce(experiments, missing)
     if not (missing and launcher.waits):
-        _generate(experiments)
+        _generate_data(experiments)
         if missing:
             _submit(request, missing, launcher, capacity)
         return not missing
     first = min(cell.phase for _, cell in missing)
     with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
-        _generate(experiments)
+        _generate_data(experiments)
         _load_reporting(experiments)
         failures = run_to_end(missing, running, capacity)
-    _explain(missing)
+    _print_remarks(missing)
     if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
         lines = failure_lines(failed, request.command)
         if len(failed) < len(missing):
-            lines.append(f"For the others' scores: {request.command.retyped('status')} --scores")
+            lines.append(f"For the others' scores: {request.command.with_verb('status')} --scores")
         raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
     return True
 
@@ -68,20 +68,20 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
 def _submit(
     request: Request, missing: Missing, launcher: QueueLauncher, capacity: Capacity
 ) -> None:
-    from common.launch.slurm import queued
+    from common.launch.slurm import queued_jobs
 
-    waiting = queued([cell for _, cell in missing])
+    waiting = queued_jobs([cell for _, cell in missing])
     if waiting:
         print(f"{len(waiting)} cells are in Slurm's queue already.", file=sys.stderr)
     submit_all(missing, launcher, capacity, waiting)
     command = request.command
     if command.verb == "run":
-        print(f"Follow them with: {command.retyped('status')}", file=sys.stderr)
+        print(f"Follow them with: {command.with_verb('status')}", file=sys.stderr)
     then = "report" if command.verb == "run" else command.verb
-    print(f"When all are done: {command.retyped(then)}", file=sys.stderr)
+    print(f"When all are done: {command.with_verb(then)}", file=sys.stderr)
 
 
-def _launcher(request: Request) -> Any:
+def _build_launcher(request: Request) -> Any:
     settings: Any = OmegaConf.to_container(request.config.hydra.launcher, resolve=True)
     target = settings.pop("_target_")
     if target.startswith("common."):
@@ -93,23 +93,23 @@ def _launcher(request: Request) -> Any:
 def _announce(experiments: Sequence[Experiment], missing: Missing) -> None:
     total = len({cell.run for experiment in experiments for cell in experiment.cells})
     names = ", ".join(dict.fromkeys(experiment.name for experiment in experiments))
-    training = sum(not cell.trained() for _, cell in missing)
-    text = f"{names}: {total} cells, {total - len(missing)} done, {training} to train."
-    print(" ".join([text, *staleness([cell for _, cell in missing])]), file=sys.stderr)
+    training = sum(not cell.run_with_weights() for _, cell in missing)
+    summary = f"{names}: {total} cells, {total - len(missing)} done, {training} to train."
+    print(" ".join([summary, *explain_staleness([cell for _, cell in missing])]), file=sys.stderr)
 
 
 def _check_optimizers(missing: Missing) -> None:
-    settings = (cell.recipe.trainer for _, cell in missing)
-    for each in {repr(own): own for own in settings if own.optimizer != ADAMW}.values():
+    trainers = (cell.recipe.trainer for _, cell in missing)
+    for settings in {repr(t): t for t in trainers if t.optimizer != ADAMW}.values():
         from common.training.optimizer import check_optimizer  # spares other grids torch's import
 
-        check_optimizer(each)
+        check_optimizer(settings)
 
 
-def _explain(missing: Missing) -> None:
-    """One line for each reason why cells were not packed, and for each remark about a module."""
+def _print_remarks(missing: Missing) -> None:
+    """Print why cells were not packed or extended, and each remark about a module, once each."""
     manifests = [cell.run.manifest for _, cell in missing if cell.run.done]
-    for reason, count in Counter(each["not_packed"] for each in manifests).items():
+    for reason, count in Counter(manifest["not_packed"] for manifest in manifests).items():
         if reason:
             cells = "1 cell was" if count == 1 else f"{count} cells were"
             print(f"{cells} not packed, since {reason}.", file=sys.stderr)
@@ -121,12 +121,12 @@ def _explain(missing: Missing) -> None:
         went_on = f"went on from step {step:,} of a shorter run"
         afresh = f"could not go on from a shorter run, since {reason}"
         print(f"{cells} {afresh if reason else went_on}.", file=sys.stderr)
-    for remark in dict.fromkeys(text for each in manifests for text in each["remarks"]):
+    for remark in dict.fromkeys(remark for manifest in manifests for remark in manifest["remarks"]):
         print(f"warning: {remark}", file=sys.stderr)
 
 
-def _generate(experiments: Sequence[Experiment]) -> None:
-    """Before any job, so that a failed leakage check stops the whole grid."""
+def _generate_data(experiments: Sequence[Experiment]) -> None:
+    """Generate all data before any job starts, so that a failed leakage check stops the grid."""
     for experiment in experiments:
         needed = [cell for cell in experiment.cells if cell.result() in (None, cell.run)]
         for cell in {cell.data_folder: cell for cell in needed}.values():
@@ -134,7 +134,7 @@ def _generate(experiments: Sequence[Experiment]) -> None:
 
 
 def _load_reporting(experiments: Sequence[Experiment]) -> None:
-    """While the workers start, rather than when all of them have finished."""
+    """Import the analysis while the workers start, rather than after they have finished."""
     for experiment in experiments:
         experiment.study.analyse.load()
         experiment.study.report.load()

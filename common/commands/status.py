@@ -25,13 +25,13 @@ def main(request: Request) -> None:
     command, experiments = request.command, compose_experiments(request.compose, request.arguments)
     if command.as_json:
         entries = [
-            _entry(cell, experiment) | (_scores(cell) if command.with_scores else {})
+            _json_entry(cell, experiment) | (_scores(cell) if command.with_scores else {})
             for experiment in experiments
             for cell in experiment.cells
         ]
         print(json.dumps(entries, indent=1))
         return
-    print("\n\n".join("\n".join(_lines(experiment, command)) for experiment in experiments))
+    print("\n\n".join("\n".join(_status_lines(experiment, command)) for experiment in experiments))
     if command.with_scores:
         _print_scores(request, experiments)
 
@@ -60,7 +60,7 @@ def _print_scores(request: Request, experiments: Sequence[Experiment]) -> None:
         print("\n".join(["", "Unfinished, at the last validation:", *lines]))
 
 
-def _entry(cell: Cell, experiment: Experiment) -> dict[str, Any]:
+def _json_entry(cell: Cell, experiment: Experiment) -> dict[str, Any]:
     state, run, data = cell.shown_state(), cell.run, cell.data_folder
     if state is State.STALE or (state is State.DONE and cell.accept_stale and not run.done):
         run = (cell.versions() or run.versions())[0]
@@ -77,11 +77,11 @@ def _entry(cell: Cell, experiment: Experiment) -> dict[str, Any]:
     return entry
 
 
-def _lines(experiment: Experiment, command: Command) -> list[str]:
+def _status_lines(experiment: Experiment, command: Command) -> list[str]:
     cells = experiment.cells
     states = [cell.shown_state() for cell in cells]
     title = textwrap.shorten(" ".join([experiment.name, *experiment.overrides]), 100)
-    lines = [f"{title}: {progress(cells, states)}", "", *_grid(cells, states)]
+    lines = [f"{title}: {progress(cells, states)}", "", *_grid_lines(cells, states)]
     by_state = defaultdict(list)
     for cell, state in zip(cells, states, strict=True):
         by_state[state].append(cell)
@@ -98,11 +98,11 @@ def _lines(experiment: Experiment, command: Command) -> list[str]:
         causes = [(cell, cell.run.note("failure").get("cause", "")) for cell in failed]
         lines += ["", *failure_lines(causes, command)]
     elif not running and len(by_state[State.DONE]) < len(cells):
-        lines += ["", f"To train the rest: {command.retyped('run')}"]
+        lines += ["", f"To train the rest: {command.with_verb('run')}"]
     return lines
 
 
-def _grid(cells: Sequence[Cell], states: Sequence[State]) -> list[str]:
+def _grid_lines(cells: Sequence[Cell], states: Sequence[State]) -> list[str]:
     rows: dict[str, dict[int, State]] = defaultdict(dict)
     for cell, state in zip(cells, states, strict=True):
         others = [f"{k}={v}" for k, v in cell.axes.items() if k not in ("condition", "seed")]
@@ -110,7 +110,7 @@ def _grid(cells: Sequence[Cell], states: Sequence[State]) -> list[str]:
     seeds = list(dict.fromkeys(itertools.chain(*rows.values())))
     width = max(map(len, [*rows, "seed"])) + 2
     if len(seeds) <= NAMED_SEEDS:
-        column = max(len(str(text)) for text in (*seeds, *states)) + 2
+        column = max(len(str(value)) for value in (*seeds, *states)) + 2
         table: dict[str, Any] = {"seed": dict(zip(seeds, seeds, strict=True)), **rows}
         return [
             (f"{name:<{width}}" + "".join(f"{row.get(s, ''):<{column}}" for s in seeds)).rstrip()
@@ -133,4 +133,4 @@ def failure_lines(failed: Sequence[tuple[Cell, str]], command: Command) -> list[
     lines = []
     for cell, cause in failed:
         lines += [f"{cell.label}: {cause}", f"  log: {cell.run.log_file}"]
-    return [*lines, f"To retry: {command.retyped('paper' if command.verb == 'paper' else 'run')}"]
+    return [*lines, f"To retry: {command.with_verb('paper' if command.verb == 'paper' else 'run')}"]

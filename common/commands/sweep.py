@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common.commands.request import Request
 from common.experiment.compose import Experiment
-from common.experiment.grid import in_effect
+from common.experiment.grid import effective_overrides
 from common.files import digest, write_bytes
 from common.reporting.formats import table_files
 from common.reporting.kept import SWEEPS
@@ -14,7 +14,7 @@ from common.reporting.sweep import Sweep
 
 def swept_keys(request: Request) -> list[str]:
     """The keys that were typed with several values, other than those that every report compares."""
-    typed = [axis.key for axis in in_effect(request.arguments) if len(axis.values) > 1]
+    typed = [axis.key for axis in effective_overrides(request.arguments) if len(axis.values) > 1]
     return [key for key in typed if key not in ("experiment", "condition", "seed")]
 
 

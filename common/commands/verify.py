@@ -3,7 +3,7 @@
 import json
 
 from common.commands.request import Request
-from common.experiment.audit import audited
+from common.experiment.audit import verify_runs
 from common.experiment.compose import compose_experiments
 from common.experiment.versions import complete_runs
 from common.store.ledger import Ledger
@@ -12,7 +12,7 @@ from common.store.ledger import Ledger
 def main(request: Request) -> None:
     results = []
     for experiment in compose_experiments(request.compose, request.arguments):
-        runs = audited(complete_runs(experiment.cells, mix=True))
+        runs = verify_runs(complete_runs(experiment.cells, mix=True))
         openings = Ledger.of(experiment.root, experiment.study.name).openings()
         holders = {finished.run for finished in runs} | {finished.data for finished in runs}
         files = sum(len(holder.manifest["files"]) + 1 for holder in holders) + len(openings)

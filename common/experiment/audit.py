@@ -13,7 +13,7 @@ from common.store.runs import STATE, WEIGHTS, Run
 SHOWN = 10
 
 
-def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[FinishedRun]:
+def verify_runs(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[FinishedRun]:
     """Check each file's hash and return the finished runs, or raise an error naming each fault.
 
     A store that is not `whole` came from an archive, and lacks the files that no analysis reads.
@@ -29,11 +29,11 @@ def audited(runs: Iterable[tuple[Cell, Run]], whole: bool = True) -> list[Finish
         except WithheldError as error:
             faults.append(str(error))
     if faults:
-        raise WithheldError(listed(list(dict.fromkeys(faults))))
+        raise WithheldError(join_truncated(list(dict.fromkeys(faults))))
     return finished
 
 
-def listed(lines: list[str]) -> str:
+def join_truncated(lines: list[str]) -> str:
     """Join the first `SHOWN` lines, and say how many more there are."""
     more = [f"... and {len(lines) - SHOWN} more"] if len(lines) > SHOWN else []
     return "\n".join(lines[:SHOWN] + more)

@@ -25,8 +25,10 @@ class Cell:
     accept_stale: bool = False
 
     @classmethod
-    def stored(cls, identities: Identities, record: Mapping[str, Any], **fields: Any) -> "Cell":
-        """From a record that holds its `description()`."""
+    def from_record(
+        cls, identities: Identities, record: Mapping[str, Any], **fields: Any
+    ) -> "Cell":
+        """Rebuild a cell from a record that holds its `description()`."""
         recipe = load(record["class"]).model_validate(record["config"])
         return cls(identities, record.get("axes", {}), recipe, **fields)
 
@@ -55,7 +57,7 @@ class Cell:
 
     @cached_property
     def name(self) -> str:
-        """Known before anything runs. The recipe holds the data's recipe and the parent's."""
+        """The run's name, from a hash of the recipe, which includes the data's and the parent's."""
         prefix = f"{self.recipe.condition}-seed{self.recipe.seed}-"
         name = prefix + content_hash(self._json.encode())[:12]
         # Format 1 hashed the path of an input too.
@@ -75,24 +77,24 @@ class Cell:
 
     @cached_property
     def weights_version(self) -> Version:
-        parent = (self.parent.serving, self.parent.token) if self.parent else None
+        parent = (self.parent.run_for_children, self.parent.token) if self.parent else None
         return self.identities.weights(type(self.recipe), self.data_version, self.targets, parent)
 
     @cached_property
     def run(self) -> Run:
-        """The run under the present code, finished or not."""
+        """The run under the current code, finished or not."""
         code = f"{self.weights_version.revision}_{self.identities.predictions().revision}"
         return Run(self.identities.runs.joinpath(self.name, code))
 
     @cached_property
-    def serving(self) -> Run:
-        """The run that its children start from, or will."""
+    def run_for_children(self) -> Run:
+        """The run that this cell's children start from, or will once it is finished."""
         return self.result() or self.run
 
     @cached_property
     def token(self) -> str:
-        """That of the training which its children start from."""
-        run = self.result() or self.trained()
+        """The id of the training that this cell's children start from."""
+        run = self.result() or self.run_with_weights()
         return str(run.manifest["token"]) if run else "unfinished"
 
     @cached_property
@@ -115,38 +117,38 @@ class Cell:
         return self.parent.phase + 1 if self.parent else 0
 
     def origin(self) -> dict[str, Any]:
-        """What `clean` must know of a run before it has a manifest."""
+        """Return what `clean` must know about a run that has no manifest yet."""
         parent = self.parent and self.parent.result()
         folder = parent and {"folder": str(parent.folder.relative_to(self.root))}
         return {"stages": self.study.stages, "parent": folder, **self.description()}
 
     def versions(self) -> list[Run]:
-        """Its finished runs under any code, newest first. Other stages make other runs."""
-        return [run for run in self.run.versions() if self.is_of(run)]
+        """List the cell's finished runs under any version of the code, newest first."""
+        return [run for run in self.run.versions() if self.matches(run)]
 
-    def is_of(self, run: Run) -> bool:
-        """Whether a run of its name has its stages and, defaults included, its settings."""
+    def matches(self, run: Run) -> bool:
+        """Whether a run of the same name has this cell's stages and settings, defaults included."""
         defaults = self.weights_version.defaults
         same = self.identities.revisions.has_defaults(run.weights_code, defaults)
-        return same and self._has_its_stages(run)
+        return same and self._has_same_stages(run)
 
-    def _has_its_stages(self, run: Run) -> bool:
+    def _has_same_stages(self, run: Run) -> bool:
         return (run.stages or self.study.stages)[1:] == self.study.stages[1:]
 
     def result(self) -> Run | None:
-        """The finished run that serves this cell, if there is one."""
+        """Return the finished run that counts for this cell, if there is one."""
         if self.run.done:
             return self.run
         return next(iter(self.versions()), None) if self.accept_stale else None
 
-    def trained(self) -> Run | None:
-        """A finished run with the weights that this cell needs, whatever its predictions."""
+    def run_with_weights(self) -> Run | None:
+        """Return a finished run with the weights that this cell needs, whatever its predictions."""
         same = (run for run in self.run.versions() if run.weights_code == self.run.weights_code)
         return next(same, None)
 
     def state(self) -> State:
-        """As its run's, but a run of other stages does not make it stale."""
-        state = self.run.own_state()
+        """Return the run's state, except that a run of other stages does not make it stale."""
+        state = self.run.folder_state()
         if state is not State.PENDING:
             return state
         known = self.identities.stale_codes  # so that `status` reads one manifest for each code
@@ -154,23 +156,23 @@ class Cell:
             if run.done:
                 if run.code not in known:
                     same_weights = run.weights_code == self.run.weights_code
-                    known[run.code] = same_weights or self._has_its_stages(run)
+                    known[run.code] = same_weights or self._has_same_stages(run)
                 if known[run.code]:
                     return State.STALE
         return state
 
     def shown_state(self) -> State:
-        """As `state`, but an old run that `accept_stale` lets serve counts as done."""
+        """Like `state`, but under `accept_stale` a cell with an old run counts as done."""
         return State.DONE if self.accept_stale and self.result() else self.state()
 
     def note_loads(self, stage: str, version: Version) -> None:
         """Record what the stage of this name has loaded, beside the hash of its code."""
-        loads = loaded_by(stage, version.code, self._named_files)
+        loads = loaded_by(stage, version.code, self._input_paths)
         self.identities.revisions.note(
             version.revision, version.code.files, version.defaults, loads, version.parent
         )
 
     @cached_property
-    def _named_files(self) -> list[str]:
-        """Those that count already, through its name."""
+    def _input_paths(self) -> list[str]:
+        """The recipe's input files, whose content is already part of the run's name."""
         return [os.path.realpath(os.path.expanduser(e["path"])) for e in inputs_in(self.config)]

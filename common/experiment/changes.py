@@ -11,10 +11,12 @@ from common.store.runs import Run, State
 MAX_CAUSES_SHOWN = 4
 
 
-def staleness(cells: Sequence[Cell]) -> Iterator[str]:
+def explain_staleness(cells: Sequence[Cell]) -> Iterator[str]:
     """Yield a sentence on the cells that must train again, and one on those that only predict."""
-    predicting = [(cell, run) for cell in cells if (run := cell.trained())]
-    training = [(c, runs[0]) for c in cells if not c.trained() and (runs := _older_runs(c))]
+    predicting = [(cell, run) for cell in cells if (run := cell.run_with_weights())]
+    training = [
+        (c, runs[0]) for c in cells if not c.run_with_weights() and (runs := _older_runs(c))
+    ]
     if training:
         distinct = {(cell.run.code, run.code): (cell, run) for cell, run in training}
         causes = [cause for pair in distinct.values() for cause in _retraining_causes(*pair)]
@@ -47,7 +49,7 @@ def _retraining_causes(cell: Cell, run: Run) -> list[str]:
     causes = _changed_files(cell, run.weights_code, cell.weights_version)
     if data := read_note(run.folder / "manifest.json").get("data"):
         causes += _changed_files(cell, data["folder"].rpartition("-")[2], cell.data_version)
-    if not cell.is_of(run):
+    if not cell.matches(run):
         return causes or ["a default of the recipe"]
     return causes or ["the parent run" if cell.parent else "the name of the recipe's class"]
 

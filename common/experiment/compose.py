@@ -21,11 +21,11 @@ from common.experiment.grid import (
     MAX_SETTINGS,
     Axis,
     axis,
+    check_grid_size,
     declared_grids,
-    in_effect,
+    effective_overrides,
     points,
     quoted,
-    refuse_beyond,
     refuse_overruled,
 )
 from common.experiment.identity import Identities
@@ -53,11 +53,11 @@ class Experiment:
     plan: AnalysisPlan
     options: Options
     cells: Sequence[Cell]  # parents before their children
-    overrides: tuple[str, ...]  # as typed, but for `experiment` and the options
+    overrides: tuple[str, ...]  # as typed, without `experiment` and the options
     compose: Composer
     exploratory: bool  # by its own declaration
     choices: frozenset[str]  # the config files that its cells were composed from, without `.yaml`
-    swept: Mapping[str, Any]  # this experiment's value of each swept key that is no axis
+    swept: Mapping[str, Any]  # its value of each swept key that is not an axis of the grid
 
     @property
     def root(self) -> Path:
@@ -70,7 +70,7 @@ class Experiment:
 
     @cached_property
     def whole_plan(self) -> dict[str, Any]:
-        """Equal for equal runs under an equal analysis plan, however they were asked for."""
+        """The runs, stages and thresholds that define the plan, however they were typed."""
         study = self.study
         stages = (study.generate, study.train, study.predict, study.analyse)
         return {
@@ -87,18 +87,18 @@ class Experiment:
         return digest(self.whole_plan)[:12]
 
     def is_plan_of(self, record: Mapping[str, Any]) -> bool:
-        """Whether an opening or an archive is of this plan.
+        """Whether a ledger opening or an archive's record belongs to this plan.
 
-        A threshold that its class has gained since does not count while it is at its default.
+        A threshold that the plan's class has gained since then is ignored while it has its default.
         """
-        set_apart = by_content(self.plan.plain())
+        non_default = by_content(self.plan.plain())
         if "whole_plan" not in record:  # format 1 hashed no more than this
             return record["plan"] == self._format_1_identity
-        then, now = (
+        recorded, current = (
             {**plan, "thresholds": None} for plan in (record["whole_plan"], self.whole_plan)
         )
         thresholds = record["whole_plan"]["thresholds"], self.whole_plan["thresholds"]
-        return then == now and _same_thresholds(*thresholds, set_apart)
+        return recorded == current and _same_thresholds(*thresholds, non_default)
 
     @cached_property
     def _format_1_identity(self) -> str:
@@ -126,71 +126,74 @@ class Experiment:
         return self.follows_plan and not self.exploratory
 
     @property
-    def asked_cells(self) -> list[Cell]:
-        """Without their parents, which are the same under development data."""
+    def leaf_cells(self) -> list[Cell]:
+        """The cells that are no other cell's parent. Development data leaves parents unchanged."""
         parents = {cell.parent.name for cell in self.cells if cell.parent}
         return [cell for cell in self.cells if cell.name not in parents]
 
     @property
     def data_seeds(self) -> set[int]:
-        return {cell.recipe.data.seed for cell in self.asked_cells}
+        return {cell.recipe.data.seed for cell in self.leaf_cells}
 
 
-def _same_thresholds(then: Any, now: Any, set_apart: Any) -> bool:
-    """`set_apart` is the part of `now` that differs from its defaults."""
-    if not (isinstance(then, dict) and isinstance(now, dict)):
-        return bool(then == now)
-    set_apart = set_apart if isinstance(set_apart, dict) else {}
-    return then.keys() <= now.keys() and all(
-        _same_thresholds(then[key], value, set_apart.get(key))
-        if key in then
-        else key not in set_apart
-        for key, value in now.items()
+def _same_thresholds(recorded: Any, current: Any, non_default: Any) -> bool:
+    """Compare thresholds. `non_default` is the part of `current` that differs from its defaults."""
+    if not (isinstance(recorded, dict) and isinstance(current, dict)):
+        return bool(recorded == current)
+    non_default = non_default if isinstance(non_default, dict) else {}
+    return recorded.keys() <= current.keys() and all(
+        _same_thresholds(recorded[key], value, non_default.get(key))
+        if key in recorded
+        else key not in non_default
+        for key, value in current.items()
     )
 
 
 def compose_experiments(compose: Composer, arguments: Sequence[str]) -> list[Experiment]:
-    """One experiment, or one for each value where a key that is no axis of its grid is swept."""
-    typed = in_effect(arguments)
-    choices = [each for each in typed if each.key == "experiment"]
+    """Compose one experiment, or one for each value if a key outside its grid is swept."""
+    typed = effective_overrides(arguments)
+    choices = [override for override in typed if override.key == "experiment"]
     if not choices:
         raise UsageError("Name an experiment, as in experiment=<name>; `withheld list` shows them.")
     experiments = []
     for choice in choices[0].overrides():
         axes = {key for grid in grids_of(compose((choice,))) for key in grid}
-        on_grid = {each.key: each for each in typed if each.key in axes}
-        others = [each for each in typed if each.key not in (*axes, "experiment")]
+        on_grid = {override.key: override for override in typed if override.key in axes}
+        others = [override for override in typed if override.key not in (*axes, "experiment")]
         refuse_overruled(typed, axes)
-        refuse_beyond(MAX_SETTINGS, "settings", [others])
-        for fixed in itertools.product(*(each.overrides() for each in others)):
-            swept = [each.key for each in others if len(each.values) > 1]
-            experiments.append(_experiment(compose, (choice, *fixed), on_grid, swept))
+        check_grid_size(MAX_SETTINGS, "settings", [others])
+        for fixed in itertools.product(*(override.overrides() for override in others)):
+            swept = [override.key for override in others if len(override.values) > 1]
+            experiments.append(_build_experiment(compose, (choice, *fixed), on_grid, swept))
             if not on_grid:
                 _check_plan(experiments[-1])
     return experiments
 
 
 def _check_plan(experiment: Experiment) -> None:
-    """Before any label opens: mending the plan afterwards would make it another plan."""
+    """Check the plan before any label is opened, since a later fix would make it another plan."""
     cells = [(cell.axes, cell.recipe) for cell in experiment.cells]
     if fault := next(experiment.plan.faults(cells), None):
         raise UsageError(f"The plan does not fit the grid of {experiment.name}: {fault}.")
 
 
 def declared_studies(compose: Composer, arguments: Sequence[str]) -> list[tuple[Study, Options]]:
-    """That of the named experiment, or else each study once, as it declares most figures."""
-    named = [text for text in arguments if text.startswith("experiment=")]
-    others = [text for text in arguments if text not in named]
+    """Return the study of the named experiment, or every study if no experiment is named.
+
+    Experiments may declare one study differently. The declaration with the most figures is used.
+    """
+    named = [argument for argument in arguments if argument.startswith("experiment=")]
+    others = [argument for argument in arguments if argument not in named]
     choices = named or [f"experiment={name}" for name in compose.experiments()]
-    found: dict[str, tuple[Study, Options]] = {}
-    for study, options in (_study_and_options(compose((each, *others))) for each in choices):
-        if study.name not in found or len(study.figures) > len(found[study.name][0].figures):
-            found[study.name] = study, options
-    return [*found.values()]
+    by_name: dict[str, tuple[Study, Options]] = {}
+    for study, options in (_study_and_options(compose((choice, *others))) for choice in choices):
+        if study.name not in by_name or len(study.figures) > len(by_name[study.name][0].figures):
+            by_name[study.name] = study, options
+    return [*by_name.values()]
 
 
 def _study_and_options(config: DictConfig) -> tuple[Study, Options]:
-    values = _plain(OmegaConf.masked_copy(config, ["study", *Options.model_fields]))
+    values = _to_dict(OmegaConf.masked_copy(config, ["study", *Options.model_fields]))
     return checked(Study, values.pop("study", {}), "study"), checked(Options, values)
 
 
@@ -198,11 +201,11 @@ def grids_of(config: DictConfig) -> list[dict[str, Axis]]:
     return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
 
-def _experiment(
+def _build_experiment(
     compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis], swept: Sequence[str]
 ) -> Experiment:
     config = compose(fixed)
-    values = _plain(config)
+    values = _to_dict(config)
     study, options = _study_and_options(config)
     cells: dict[str, Cell] = {}
     identities, choices = Identities(Path(options.root), study), set[str]()
@@ -211,19 +214,21 @@ def _experiment(
         choices |= {
             f"{group}/{name}" for group, name in point.hydra.runtime.choices.items() if name
         }
-        for cell in _cells(point, [*setting], seeds, identities, options):
-            for member in _lineage(cell):
-                cells.setdefault(member.name, member)
-    typed = [f"{each.prefix}={','.join(each.values)}" for each in named.values()]
+        for cell in _build_cells(point, [*setting], seeds, identities, options):
+            for relative in _lineage(cell):
+                cells.setdefault(relative.name, relative)
+    typed = [f"{override.prefix}={','.join(override.values)}" for override in named.values()]
     typed += [
-        text for text in fixed[1:] if axis(text).key.split(".")[0] not in Options.model_fields
+        argument
+        for argument in fixed[1:]
+        if axis(argument).key.split(".")[0] not in Options.model_fields
     ]
     return Experiment(
         name=config.hydra.runtime.choices.experiment.removesuffix(".yaml"),
         study=study,
         plan=checked(study.plan.load(), values["plan"], "plan"),
         options=options,
-        cells=sorted(_told_apart(cells.values()), key=lambda cell: cell.phase),
+        cells=sorted(_disambiguate(cells.values()), key=lambda cell: cell.phase),
         overrides=tuple(typed),
         compose=compose,
         exploratory=checked(_Declaration, {"exploratory": values["exploratory"]}).exploratory,
@@ -233,36 +238,38 @@ def _experiment(
 
 
 def _swept_value(config: DictConfig, key: str, fixed: Sequence[str]) -> Any:
-    """A group's option, a number or a text as the config holds it, and anything else as typed."""
+    """Return a group's option, number or string as the config has it, and other values as typed."""
     if choice := config.hydra.runtime.choices.get(key):
         return choice
     value = OmegaConf.select(config, key, default=None)
     if isinstance(value, str | int | float):
         return value
-    return next(axis(text).values[0] for text in reversed(fixed) if axis(text).key == key)
+    return next(
+        axis(argument).values[0] for argument in reversed(fixed) if axis(argument).key == key
+    )
 
 
-def _cells(
+def _build_cells(
     config: DictConfig,
     keys: Sequence[str],
     seeds: Sequence[str],
     identities: Identities,
     options: Options,
 ) -> Iterator[Cell]:
-    choices, values, study = config.hydra.runtime.choices, _plain(config), identities.study
+    choices, values, study = config.hydra.runtime.choices, _to_dict(config), identities.study
     if values["condition_of"] != study.name:
         raise UsageError(f"The condition '{choices.condition}' is not of the study {study.name}.")
     axes = {key: choices.get(key) or _select(values, key) for key in keys}
     recipe = {key: value for key, value in values.items() if key not in OUTSIDE_RECIPE}
-    kind = study.recipe.load()
-    for text in seeds:
-        seed = int(text) if text.removeprefix("-").isdecimal() else text
-        full = checked(kind, {**recipe, "condition": choices.condition, "seed": seed})
+    recipe_class = study.recipe.load()
+    for typed_seed in seeds:
+        seed = int(typed_seed) if typed_seed.removeprefix("-").isdecimal() else typed_seed
+        full = checked(recipe_class, {**recipe, "condition": choices.condition, "seed": seed})
         yield Cell(identities, {**axes, "seed": seed}, full, options.accept_stale)
 
 
-def _told_apart(cells: Collection[Cell]) -> Iterator[Cell]:
-    """A parent has only a condition and a seed for axes, and may share both with another."""
+def _disambiguate(cells: Collection[Cell]) -> Iterator[Cell]:
+    """Add a `recipe` axis where labels clash, as they can for parents, which have only two axes."""
     labels = Counter(cell.label for cell in cells)
     for cell in cells:
         recipe = {"recipe": cell.name.rpartition("-")[2]}
@@ -273,7 +280,7 @@ def _lineage(cell: Cell) -> list[Cell]:
     return [*_lineage(cell.parent), cell] if cell.parent else [cell]
 
 
-def _plain(config: DictConfig) -> dict[str, Any]:
+def _to_dict(config: DictConfig) -> dict[str, Any]:
     # `seed` stays missing here, so that an interpolation of it fails rather than reads one value.
     keys = [str(key) for key in config if key not in ("hydra", "seed")]
     values: Any = OmegaConf.to_container(
@@ -283,6 +290,6 @@ def _plain(config: DictConfig) -> dict[str, Any]:
 
 
 def _select(values: Any, key: str) -> Any:
-    for part in key.split("."):
-        values = values[part]
+    for name in key.split("."):
+        values = values[name]
     return values

@@ -38,7 +38,7 @@ def axis(argument: str) -> Axis:
     return Axis(key, override.get_key_element(), _sweep_values(override))
 
 
-def in_effect(arguments: Sequence[str]) -> list[Axis]:
+def effective_overrides(arguments: Sequence[str]) -> list[Axis]:
     """Parse overrides in order, and drop those that a later one replaces.
 
     As in Hydra, a later value replaces an earlier one, but a dict is merged into it.
@@ -117,15 +117,15 @@ def points(
     for grid in replaced:
         if missing := {"condition", "seed"} - grid.keys():
             raise UsageError(f"Each entry of 'grid' needs the axis '{missing.pop()}'.")
-    refuse_beyond(MAX_CELLS, "cells", [grid.values() for grid in replaced])
+    check_grid_size(MAX_CELLS, "cells", [grid.values() for grid in replaced])
     seeds = [grid.pop("seed").values for grid in replaced]
-    refuse_beyond(MAX_SETTINGS, "settings", [grid.values() for grid in replaced])
+    check_grid_size(MAX_SETTINGS, "settings", [grid.values() for grid in replaced])
     for grid, values in zip(replaced, seeds, strict=True):
         for overrides in itertools.product(*(grid_axis.overrides() for grid_axis in grid.values())):
             yield dict(zip(grid, overrides, strict=True)), values
 
 
-def refuse_beyond(limit: int, unit: str, grids: Iterable[Iterable[Axis]]) -> None:
+def check_grid_size(limit: int, unit: str, grids: Iterable[Iterable[Axis]]) -> None:
     size = sum(math.prod(len(grid_axis.values) for grid_axis in grid) for grid in grids)
     if size > limit:
         raise UsageError(f"The grid has {size:,} {unit}; the limit is {limit:,}. Split it.")

@@ -17,7 +17,7 @@ VERSION_BASE = "1.3"
 
 
 @contextmanager
-def own_hydra() -> Iterator[None]:
+def isolated_hydra() -> Iterator[None]:
     """Set Hydra's process-wide state aside until the end. Config errors become `UsageError`s."""
     application, config, base = GlobalHydra.instance(), HydraConfig.instance(), version.getbase()
     earlier = application.hydra, config.cfg

@@ -1,4 +1,4 @@
-"""The hashes that say which data, weights and predictions today's code would give.
+"""The hashes that say which data, weights and predictions the current code would give.
 
 A run's folder is `<weights>_<predictions>`. The first part starts with the hash of the code that
 all of a study's cells share. Then comes a hash of what is this cell's own: the code that its recipe
@@ -20,7 +20,7 @@ from common.settings import Settings
 from common.store.revisions import Revisions
 from common.store.runs import Run
 
-# Our own part in each stage.
+# The code of `common` that takes part in each stage.
 TRAINING = (
     "common.launch.stages.call_train",
     "common.launch.stages.conclude",
@@ -31,12 +31,12 @@ TRAINING = (
 )
 PREDICTING = ("common.launch.stages.call_predict", "common.launch.snapshots.predict_snapshots")
 _TARGET = re.compile(r'"_target_": ("[^"]*")')
-_READS_ANCESTORS = {"ancestor", "ancestors"}  # through a workspace, and so their predictions too
+_READS_ANCESTORS = {"ancestor", "ancestors"}  # a workspace gives their predictions too
 
 
 @dataclass(frozen=True)
 class Version:
-    """A stage's code as it is now, and the revision of it that holds."""
+    """A stage's current code, and the revision of it that matches the files on disk."""
 
     revision: str
     code: Code
@@ -49,12 +49,12 @@ def class_name(kind: type) -> str:
 
 
 def targets_in(recipe: str) -> tuple[str, ...]:
-    """Each `_target_` in a recipe's JSON, such as a condition's model class."""
+    """Return each `_target_` in a recipe's JSON, such as a condition's model class."""
     return tuple(json.loads(f"[{','.join(_TARGET.findall(recipe))}]"))
 
 
 class Identities:
-    """Those of one study in one store, each worked out once. Make it anew for each command."""
+    """Computes and caches the versions of one study in one store. Create one for each command."""
 
     def __init__(self, root: Path, study: Study) -> None:
         self.root, self.study = root, study
@@ -77,7 +77,7 @@ class Identities:
     def _version(
         self, name: str, code: Code, defaults: dict[str, Any], parent: str | None = None
     ) -> Version:
-        return Version(self.revisions.present(name, defaults, parent), code, defaults, parent)
+        return Version(self.revisions.current(name, defaults, parent), code, defaults, parent)
 
     def weights(
         self,
@@ -86,7 +86,7 @@ class Identities:
         targets: tuple[str, ...],
         parent: tuple[Run, str] | None,
     ) -> Version:
-        """`parent` is the run that it starts from, with the token of that one's training."""
+        """Return the version of the weights. `parent` is the parent's run, with its token."""
         key = recipe, data.revision, targets, parent
         if key not in self._known:
             study = self.study
@@ -95,12 +95,12 @@ class Identities:
             code = code_of((*roots, class_name(recipe), *targets))
             origin = token = None
             if parent:
-                whole = not _READS_ANCESTORS.isdisjoint(code.attributes)
+                reads_predictions = not _READS_ANCESTORS.isdisjoint(code.attributes)
                 run, token = parent
-                origin = run.name, run.code if whole else run.weights_code
+                origin = run.name, run.code if reads_predictions else run.weights_code
             shared = digest([stages, code_of(roots).hash])[:10]
-            own = digest([code.hash, data.revision, origin])[:10]
-            self._known[key] = self._version(f"{shared}-{own}", code, recipe.defaults(), token)
+            specific = digest([code.hash, data.revision, origin])[:10]
+            self._known[key] = self._version(f"{shared}-{specific}", code, recipe.defaults(), token)
         return self._known[key]
 
     def predictions(self) -> Version:

@@ -1,4 +1,4 @@
-"""The experiment that an archive holds. Its code and its plan are those installed here."""
+"""Composing the experiment that an archive holds, with the code and the plan installed here."""
 
 import re
 import shlex
@@ -15,9 +15,9 @@ from common.experiment.options import Options
 from common.files import check_writable
 from common.store.archive import REPORT, unpack
 
-# Plain values of scientific keys. These can name no code, no file and no interpolation.
-_HARMLESS = re.compile(r"\+{0,2}[a-z][\w.]*=[\w.,:+\-\[\]{} ]*")
-_NOT_SCIENCE = ("study", "hydra", "experiment", "file", "_target_", *Options.model_fields)
+# Only overrides with plain values are replayed, since those name no code, file or interpolation.
+_PLAIN_OVERRIDE = re.compile(r"\+{0,2}[a-z][\w.]*=[\w.,:+\-\[\]{} ]*")
+_UNSAFE_WORDS = ("study", "hydra", "experiment", "file", "_target_", *Options.model_fields)
 
 
 class NotInstalled(Exception):
@@ -27,30 +27,32 @@ class NotInstalled(Exception):
         self.report = report
 
 
-def imported(compose: Composer, arguments: Sequence[str], archive: Path, root: Path) -> Experiment:
-    """Where no experiment is typed, it and its overrides come from the archive."""
+def import_experiment(
+    compose: Composer, arguments: Sequence[str], archive: Path, root: Path
+) -> Experiment:
+    """Unpack an archive and compose its experiment, or the one that `arguments` name."""
     if not archive.is_file():
         raise UsageError(f"There is no archive {archive}.")
     check_writable(root)
     store, record = unpack(archive, root)
     line = [f"experiment={record['experiment']}", *map(str, record["overrides"])]
-    typed = [text for text in arguments if axis(text).key != "root"]
-    if not any(axis(text).key == "experiment" for text in typed):
+    typed = [argument for argument in arguments if axis(argument).key != "root"]
+    if not any(axis(argument).key == "experiment" for argument in typed):
         if record.get("report") and record["experiment"] not in compose.experiments():
             raise NotInstalled(store / REPORT)
         _check_harmless(record, compose, line)
         typed = [*line, *typed]
     switches = [f"{key}={record[key] is True}" for key in ("accept_stale", "unseal")]
     input_file.absent.update(record.get("inputs", {}))
-    found = compose_experiments(compose, [*switches, *typed, f"root={quoted(str(store))}"])
-    if len(found) > 1 or not found[0].is_plan_of(record | {"plan": record["identity"]}):
+    experiments = compose_experiments(compose, [*switches, *typed, f"root={quoted(str(store))}"])
+    if len(experiments) > 1 or not experiments[0].is_plan_of(record | {"plan": record["identity"]}):
         raise UsageError(
             f"{archive} holds other runs or another plan than that. It was exported at commit "
             f"{record['commit']} with: {shlex.join(line)}"
             + f"\nIts report as exported: {store / REPORT / 'report.html'}"
             * ("report" in record)
         )
-    return found[0]
+    return experiments[0]
 
 
 def _check_harmless(record: dict[str, Any], compose: Composer, line: Sequence[str]) -> None:
@@ -59,9 +61,11 @@ def _check_harmless(record: dict[str, Any], compose: Composer, line: Sequence[st
             f"The archive holds {record['experiment']!r}, which is not an experiment here. "
             "Add its configs with --config-dir."
         )
-    for text in line[1:]:
-        if not _HARMLESS.fullmatch(text) or set(re.findall(r"\w+", text)) & set(_NOT_SCIENCE):
+    for override in line[1:]:
+        if not _PLAIN_OVERRIDE.fullmatch(override) or set(re.findall(r"\w+", override)) & set(
+            _UNSAFE_WORDS
+        ):
             raise UsageError(
-                f"The archive was made with the override {text!r}, which could name code or a "
+                f"The archive was made with the override {override!r}, which could name code or a "
                 f"file. If you trust it, add these to the command: {shlex.join(line)}"
             )

@@ -24,7 +24,7 @@ class LargestPack(Settings):
 
 
 class CompileFrom(Settings):
-    """Steps of one shape of model, for each worker, that repay compiling it. With none, never."""
+    """The steps of one model shape, for each worker, from which compiling pays. None: never."""
 
     cpu: Count | None
     cuda: Count | None

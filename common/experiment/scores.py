@@ -15,11 +15,11 @@ _HIGHER_IS_BETTER = {"accuracy", "acc", "score", "match", "mastery", "f1", "auc"
 
 def run_with_history(cell: Cell) -> Run:
     """The finished run that has the cell's weights, or else the run that is training them."""
-    return cell.result() or cell.trained() or cell.run
+    return cell.result() or cell.run_with_weights() or cell.run
 
 
 def scores_of(run: Run) -> Row:
-    """Those of the stored weights, with their `step`. For an unfinished run, the latest ones."""
+    """Return the stored weights' scores with their `step`, or an unfinished run's latest scores."""
     history = read_history(run)
     return scores_at(history, run.manifest["selected_step"]) if run.done else scores_at(history)
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from common.errors import UsageError, WithheldError
-from common.experiment.audit import audited
+from common.experiment.audit import verify_runs
 from common.experiment.cell import Cell
 from common.experiment.identity import Identities
 from common.experiment.study import Study, Target
@@ -40,7 +40,7 @@ class Unused:
             self.path.unlink(missing_ok=True)
 
 
-def unused(
+def find_unused(
     root: Path, study: Study, run_filter: RunFilter | None, only_copies: bool
 ) -> list[Unused]:
     """List what could be deleted among the study's runs, or among those that pass `run_filter`.
@@ -97,7 +97,7 @@ class _CurrentCode:
                 self._identities[stages] = Identities(
                     self.root, self.study.model_copy(update=targets)
                 )
-            cell = record and Cell.stored(self._identities[stages], record)
+            cell = record and Cell.from_record(self._identities[stages], record)
             return cell if cell and cell.run else None
         except (UsageError, ValidationError, ImportError, AttributeError):
             return None
@@ -109,7 +109,7 @@ class _CurrentCode:
             return None  # its code is not installed here
         if cell and cell.run == run:
             return None
-        replaced = cell is not None and cell.is_of(run) and _is_intact(cell)
+        replaced = cell is not None and cell.matches(run) and _is_intact(cell)
         if run.done:
             why = "stale, and replaced" if replaced else "stale, and the ONLY copy"
             return Unused(run.folder, why, only_copy=not replaced)
@@ -133,7 +133,7 @@ class _CurrentCode:
 
 def _is_intact(cell: Cell) -> bool:
     try:
-        return cell.run.done and bool(audited([(cell, cell.run)]))
+        return cell.run.done and bool(verify_runs([(cell, cell.run)]))
     except WithheldError:
         return False
 

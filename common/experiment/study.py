@@ -13,7 +13,7 @@ from common.code.sources import check_defined
 from common.errors import UsageError
 from common.settings import Name, Settings, Targeted
 
-# What a package has set as it was imported, by its name. Each of its jobs sets that again.
+# The precision that a package set when it was imported, by its name. Each job sets it again.
 MATMUL_PRECISIONS: dict[str, str] = {}
 
 
@@ -23,7 +23,7 @@ class Target(Targeted):
 
 
 class Extra(Settings):
-    """An optional part of the installation, known by a module that it brings."""
+    """An optional part of the installation, detected by a module that it installs."""
 
     name: Name
     module: Name
@@ -46,7 +46,7 @@ class Study(Settings):
     report: Target
     claims: tuple[str, ...]  # the names of its verdicts
     curves: tuple[str, ...]  # the columns of its history that the dashboard shows, main one first
-    figures: tuple[str, ...]  # those of its report that the dashboard shows
+    figures: tuple[str, ...]  # the figures of its report that the dashboard shows
     best: Literal["highest", "lowest"] | None = None  # of the main curve, if its name does not tell
     extra: Extra | None = None
     one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
@@ -69,10 +69,10 @@ def load(target: str) -> Any:
     targets.add(target)
     before = _matmul_precision()
     with importing():
-        found = pkgutil.resolve_name(target)
+        resolved = pkgutil.resolve_name(target)
     if _matmul_precision() != before:
         MATMUL_PRECISIONS[target.partition(".")[0]] = _matmul_precision()
-    return found
+    return resolved
 
 
 def _matmul_precision() -> str:

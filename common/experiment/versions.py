@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from common.errors import WithheldError
-from common.experiment.audit import listed
+from common.experiment.audit import join_truncated
 from common.experiment.cell import Cell
 from common.grouping import group_by
 from common.store.runs import WEIGHTS, Run
@@ -28,7 +28,7 @@ def complete_runs(cells: Sequence[Cell], mix: bool) -> Chosen:
         lines = [f"  {cell.label} is {cell.state()}: {cell.run.folder}" for cell in absent]
         raise WithheldError(
             f"{len(absent)} of {len(cells)} runs are missing. `withheld run` trains them.\n"
-            + listed(lines)
+            + join_truncated(lines)
         )
     for first in candidates[cells[0]]:
         if chosen := _choose_consistent(candidates, _version_facts(cells[0], first)):
@@ -37,7 +37,7 @@ def complete_runs(cells: Sequence[Cell], mix: bool) -> Chosen:
         old = [f"  {cell.label} is stale" for cell in cells if not cell.run.done]
         raise WithheldError(
             "No one version of the code made all these runs. `withheld run` trains the stale ones "
-            "again; accept_stale=true mixes the versions.\n" + listed(old)
+            "again; accept_stale=true mixes the versions.\n" + join_truncated(old)
         )
     return [(cell, runs[0]) for cell, runs in candidates.items()]
 

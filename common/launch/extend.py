@@ -47,17 +47,17 @@ def _reasons(cell: Cell, member: Member) -> Iterator[str]:
             yield f"its code reads `{min(names)}`"
         if code.dumped & whole_recipe:
             yield "its code reads all of the trainer's settings at once"
-    for part in (member.fit.model, *member.fit.callbacks):
-        if isinstance(part, Checkpoint):
-            yield f"its {type(part).__name__} has files in the shorter run's folder"
-        for kind in type(part).__mro__:
+    for component in (member.fit.model, *member.fit.callbacks):
+        if isinstance(component, Checkpoint):
+            yield f"its {type(component).__name__} has files in the shorter run's folder"
+        for kind in type(component).__mro__:
             file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
             if is_library(file) and kind.__module__.partition(".")[0] not in _KNOWN_LIBRARIES:
                 yield f"{kind.__name__} is a library's, and may depend on the run's length"
 
 
 def _training_code(cell: Cell) -> Iterator[Code]:
-    """The study's own part of it, with all that it has loaded by name."""
+    """Yield the study's own training code, with all that it has loaded by name."""
     yield code_of((cell.study.train.target, *cell.targets))
     revisions = cell.identities.revisions
     for load in revisions.record(cell.weights_version.revision).get("loaded", ()):
@@ -69,7 +69,7 @@ def _training_code(cell: Cell) -> Iterator[Code]:
 
 def set_checkpoint_aside(run: Run, before: int) -> None:
     """Save the newest checkpoint before that step from being replaced by the last step's."""
-    steps = [step for step in checkpoints.steps_in(run.work) if 0 < step < before]
+    steps = [step for step in checkpoints.saved_steps(run.work) if 0 < step < before]
     for path in run.work.glob(f"resume-{max(steps)}-*.pt") if steps else ():
         discard_checkpoint(run)
         write_bytes(run.work / path.name.replace("resume", _KEPT), path.read_bytes())
@@ -81,7 +81,7 @@ def discard_checkpoint(run: Run) -> None:
 
 
 def store_checkpoint(run: Run) -> str | None:
-    """Returns the name of the file in the run's folder. The name holds its hash."""
+    """Store the kept checkpoint in the run's folder, and return its name, which holds its hash."""
     for path in run.work.glob(f"{_KEPT}-*.pt"):
         run.store(path.name, path.read_bytes())
         return path.name
@@ -91,7 +91,7 @@ def store_checkpoint(run: Run) -> str | None:
 def start_from_shorter_run(cell: Cell, device: torch.device) -> None:
     """If the cell has not started, give it the checkpoint of the longest run that it can extend."""
     run = cell.run
-    if run.note("attempt") or checkpoints.steps_in(run.work) != {0}:
+    if run.note("attempt") or checkpoints.saved_steps(run.work) != {0}:
         return
     for shorter in sorted(_shorter_runs(cell), key=_max_steps, reverse=True):
         try:
@@ -131,7 +131,7 @@ def _max_steps(run: Run) -> int:
 
 
 def _copy_checkpoint(shorter: Run, run: Run, device: torch.device) -> int:
-    """With the snapshots up to it. Returns its step, or raises the reason against it."""
+    """Copy the checkpoint and the snapshots up to it. Return its step, or raise why not."""
     manifest = shorter.manifest
     if not manifest["checkpoint"]:
         raise WithheldError(manifest["not_extendable"] or "the shorter run kept no checkpoint")
@@ -141,7 +141,7 @@ def _copy_checkpoint(shorter: Run, run: Run, device: torch.device) -> int:
     if not os.path.exists(path):
         raise WithheldError("the shorter run's checkpoint has been deleted")
     step, content = checkpoints.read(path, "It is not used.")
-    for snapshot in (each for each in shorter.snapshots if each <= step):
+    for snapshot in (at for at in shorter.snapshots if at <= step):
         for name in (f"{SNAPSHOTS}/{snapshot}/{file}" for file in (WEIGHTS, STATE)):
             if name in manifest["files"]:
                 write_bytes(run.work / name, shorter.content(name))

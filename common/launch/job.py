@@ -53,7 +53,7 @@ def read_job(path: Path) -> Job:
     options = Options.model_validate(record["options"])
     identities = Identities(Path(options.root), Study.model_validate(record["study"]))
     cells = [
-        Cell.stored(identities, entry, accept_stale=options.accept_stale)
+        Cell.from_record(identities, entry, accept_stale=options.accept_stale)
         for entry in record["cells"]
     ]
     return Job(record["experiment"], options, cells, record["compiled"])

@@ -10,6 +10,7 @@ from common.files import read_note
 from common.store.runs import State
 
 UNDER_WAY = (State.RUNNING, State.INTERRUPTED)
+PACE_SAMPLE = 20  # about this many finished cells are read to estimate the pace
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ def progress(cells: Sequence[Cell], states: Sequence[State]) -> Progress:
     return Progress(Counter(states), 1 - left / total, left / pace if pace else None)
 
 
-def _past_pace(done: Sequence[Cell], sample: int = 20) -> float:
+def _past_pace(done: Sequence[Cell]) -> float:
     """Estimate one worker's steps a second from a sample of the finished cells."""
-    cells = done[:: max(1, len(done) // sample)]
+    cells = done[:: max(1, len(done) // PACE_SAMPLE)]
     manifests = [read_note(cell.run.folder / "manifest.json") for cell in cells]
     trained = [(c, m) for c, m in zip(cells, manifests, strict=True) if m.get("selected_step")]
     seconds = sum(manifest["seconds"] for _, manifest in trained)

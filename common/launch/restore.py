@@ -31,7 +31,7 @@ def fresh_model(
         raise WithheldError(f"{cell.label} has no model: its `train` returns NoTraining.")
     model = member.fit.model
     if set(names) - model.state_dict().keys():  # Lightning's hooks for building layers late
-        with member.own_randomness():
+        with member.use_random_state():
             model.setup("fit")
             model.configure_model()
     return ModelState(cell, member)
@@ -49,12 +49,12 @@ def restore_or_explain(model: ModelState, weights: bytes, state: bytes | None) -
 
 
 def stored_model(cell: Cell, run: Run, step: int | None, device: str) -> Any:
-    """It writes nothing to the store, and leaves the caller's random state as it was."""
-    manifest, place = run.manifest, torch.device(device)
+    """Rebuild a run's model, without writing to the store or changing the caller's random state."""
+    manifest, torch_device = run.manifest, torch.device(device)
     weights, state_file = run.content(run.file_at(step, WEIGHTS)), run.file_at(step, STATE)
     state_hash = manifest.get("state") if step is None else manifest["files"].get(state_file)
     state = read_checked(run.folder / state_file, state_hash, run.remedy) if state_hash else None
-    data, random = Dataset(run.root / manifest["data"]["folder"]), random_state(place)
+    data, random = Dataset(run.root / manifest["data"]["folder"]), random_state(torch_device)
     workspace = Workspace(run, run.lineage()[1:], device, cell.recipe.trainer.max_steps)
     try:
         with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ def stored_model(cell: Cell, run: Run, step: int | None, device: str) -> Any:
             model = fresh_model(cell, data, workspace.scratch(Path(folder)), names)
             restore_or_explain(model, weights, state)
     finally:
-        set_random_state(random, place)
+        set_random_state(random, torch_device)
     if lost := manifest.get("lost_state"):
         message = f"Training also changed {', '.join(lost)}, which could not be stored."
         warnings.warn(f"{message} The model has only its other trained state.", stacklevel=3)

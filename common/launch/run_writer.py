@@ -23,7 +23,7 @@ from common.launch.stages import call_predict, call_train, conclude
 from common.store.data import Dataset, to_parquet
 from common.store.finished import prediction_fault
 from common.store.history import append_row, start_history
-from common.store.provenance import commit, own_commit, versions
+from common.store.provenance import commit, versions, withheld_commit
 from common.store.runs import HISTORY, PREDICTIONS, SNAPSHOTS, STATE, WEIGHTS, Run, now
 from common.store.workspace import Workspace
 from common.tracking.runs import Tracker
@@ -42,7 +42,7 @@ class RunWriter:
     ) -> None:
         self.cell, self.device, self.start, self.failures = cell, device, start, failures
         self.data = Dataset(cell.data_folder)
-        self.parent = cell.parent.serving if cell.parent else None
+        self.parent = cell.parent.run_for_children if cell.parent else None
         if self.parent and not self.parent.done:
             raise WithheldError(f"Its parent, {self.parent.name}, has not finished.")
         ancestors = self.parent.lineage() if self.parent else []
@@ -76,7 +76,7 @@ class RunWriter:
                 member.also_save_at = member.settings.max_steps - 1 or None
             if not self.start:
                 extend.discard_checkpoint(self.cell.run)
-        self.preparing = time.monotonic() - started
+        self.prepare_seconds = time.monotonic() - started
         return member
 
     def _after_update(self, step: int) -> None:
@@ -86,13 +86,13 @@ class RunWriter:
 
     @contextmanager
     def stage(self, target: str, anywhere: bool = True) -> Iterator[None]:
-        """Around the study's own code."""
+        """Wrap a call of the study's code: record what it loads, and explain sealed columns."""
         try:
             with watching(target, self.cell.identities.home, anywhere):
                 yield
         except (KeyError, AttributeError) as error:
             splits = self.data.manifest["splits"].items()
-            for split, column in ((name, c) for name, own in splits for c in own["sealed"]):
+            for split, column in ((name, c) for name, info in splits for c in info["sealed"]):
                 if f"'{column}'" in str(error):
                     raise WithheldError(
                         f"{describe(error)}. The column '{column}' of the split '{split}' is "
@@ -104,11 +104,12 @@ class RunWriter:
     def _note_training(self) -> None:
         self.cell.note_loads(self.cell.study.train.target, self.cell.weights_version)
 
-    def announce(self, setting: Mapping[str, Any]) -> None:
-        size, why = len(setting["pack"]), setting["not_packed"]
+    def announce(self, execution: Mapping[str, Any]) -> None:
+        """Log where and how the cell trains. `execution` has its device, pack and so on."""
+        size, why = len(execution["pack"]), execution["not_packed"]
         self.cell.run.log(
             f"{f'resuming from step {self.start}' if self.start else 'starting'} on "
-            f"{socket.gethostname()}, {setting['device']}, "
+            f"{socket.gethostname()}, {execution['device']}, "
             + (f"in a pack of {size}" if size > 1 else f"alone, since {why}" if why else "alone")
         )
 
@@ -128,7 +129,8 @@ class RunWriter:
         self.cell.run.fail(cause)
         self.failures[self.cell.name] = cause
 
-    def finish(self, member: Member | NoTraining, setting: Mapping[str, Any]) -> None:
+    def finish(self, member: Member | NoTraining, execution: Mapping[str, Any]) -> None:
+        """Store the weights and the history, then predict and write the manifest."""
         run, started = self.cell.run, time.monotonic()
         evidence: dict[str, Any] = {}
         weights: dict[str, torch.Tensor] = {}
@@ -157,9 +159,13 @@ class RunWriter:
             HISTORY: run.store(HISTORY, to_parquet(pd.DataFrame(history))),
         }
         del weights
-        earlier = self.cell.trained()  # its children stay as they are if it has the same weights
-        again = earlier.manifest if earlier else {"files": {}}
-        token = again["token"] if again["files"].get(WEIGHTS) == files[WEIGHTS] else self.token
+        earlier = self.cell.run_with_weights()  # equal weights keep its token, and so its children
+        earlier_manifest = earlier.manifest if earlier else {"files": {}}
+        token = (
+            earlier_manifest["token"]
+            if earlier_manifest["files"].get(WEIGHTS) == files[WEIGHTS]
+            else self.token
+        )
         shorter = run.note("shorter") or None
         trained = {
             "selected_step": evidence.pop("selected_step", history[-1]["step"]),
@@ -171,19 +177,19 @@ class RunWriter:
             "checkpoint": None if self.not_extendable else extend.store_checkpoint(run),
             "not_extendable": self.not_extendable,
             "shorter_run": shorter and {key: shorter[key] for key in ("run", "step", "reason")},
-            **setting,
+            **execution,
             "remarks": self.remarks,
             "commit": commit(self.cell.identities.home),
-            "withheld_commit": own_commit(),
+            "withheld_commit": withheld_commit(),
             "versions": versions(),
             "token": token,
-            "seconds": self.preparing + seconds + time.monotonic() - started,
+            "seconds": self.prepare_seconds + seconds + time.monotonic() - started,
             "training_seconds": round(seconds, 3),
         }
         self._predict_and_store(member, trained)
 
     def predict_again(self, earlier: Run) -> None:
-        """From the weights of a run that only an edit to `predict` has made stale."""
+        """Predict from the weights of `earlier`, which only an edit to `predict` made stale."""
         trained, run = dict(earlier.manifest), self.cell.run
         if trained["state"] is None or trained["lost_state"]:
             raise MustRetrain("its run does not hold all that `predict` may use")
@@ -265,7 +271,7 @@ class RunWriter:
     def _parent_record(self) -> dict[str, str] | None:
         if self.parent is None:
             return None
-        self.parent.content(WEIGHTS)  # still as it was when this run read it
+        self.parent.content(WEIGHTS)  # checks that they are unchanged since this run read them
         return {
             "folder": str(self.parent.folder.relative_to(self.cell.root)),
             "weights": self.parent.manifest["files"][WEIGHTS],

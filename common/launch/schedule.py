@@ -44,7 +44,7 @@ def run_to_end(missing: Missing, launcher: WaitingLauncher, capacity: Capacity) 
     """
     failures: Failures = {}
     for _, cell in missing:
-        cell.run.forgive()
+        cell.run.clear_failure()
     with showing_progress([cell for _, cell in missing]):
         for phase in _split_by_phase(missing):
             launches = 0

@@ -77,7 +77,7 @@ class SlurmLauncher(Settings):
             raise WithheldError(f"Slurm refused the job: {str(error).strip()}") from None
         for job, task in zip(jobs, tasks, strict=True):
             for cell in job.cells:
-                cell.run.forgive()
+                cell.run.clear_failure()
                 note = {"job": task.job_id, "log": str(task.paths.stdout), **cell.origin()}
                 cell.run.write_note("slurm", note)
         return str(tasks[0].job_id).partition("_")[0]
@@ -99,7 +99,7 @@ class SlurmLauncher(Settings):
         return {key: value for key, value in parameters.items() if value is not None}
 
 
-def queued(cells: Sequence[Cell]) -> dict[str, str]:
+def queued_jobs(cells: Sequence[Cell]) -> dict[str, str]:
     """Map the name of each cell that is still waiting or running in Slurm to its job id."""
     jobs = {cell.name: note["job"] for cell in cells if (note := cell.run.note("slurm"))}
     if not jobs:

@@ -24,7 +24,7 @@ from common.training.step import NotPackable, without_trainer
 
 
 class Snapshots:
-    """Takes them into the run's work folder. Those after step `start` are of a lost attempt."""
+    """Writes snapshots to the run's work folder. Any after step `start` are deleted as outdated."""
 
     def __init__(self, model: ModelState, start: int) -> None:
         self.model, self.run, self.step = model, model.cell.run, start
@@ -64,7 +64,7 @@ def predict_snapshots(
     steps: Sequence[int],
     on_predictions: Callable[[int, pd.DataFrame], None],
 ) -> None:
-    """From the files that `Snapshots.store` has put into the run."""
+    """Call `predict` on each snapshot that `Snapshots.store` has put into the run."""
     run, model = workspace.run, None
     for step in steps:
         weights, state = (_read(run, step, name) for name in (WEIGHTS, STATE))

@@ -40,8 +40,8 @@ def call_train(
 
 
 def conclude(member: Member) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The callbacks' evidence, and the weights that they leave."""
-    with member.own_randomness():
+    """Let the callbacks finish. Return their evidence and the weights that they leave."""
+    with member.use_random_state():
         evidence = member.conclude()
     return evidence, weights_of(member)
 
@@ -54,7 +54,7 @@ def weights_of(member: Member) -> dict[str, Tensor]:
 
 
 def load_weights(member: Member, weights: Mapping[str, Tensor]) -> None:
-    """Into an untrained model. A parametrization that was merged after training is removed."""
+    """Load weights into an untrained model, removing any parametrization that training merged."""
     model = member.fit.model
     for prefix, layer in [*model.named_modules()]:
         for name in [*getattr(layer, "parametrizations", ())]:
@@ -72,7 +72,7 @@ def call_predict(
     with torch.no_grad():
         if isinstance(trained, NoTraining):
             return predict(cell.recipe, data, trained.predictor, **inputs)
-        with trained.own_randomness():
+        with trained.use_random_state():
             return predict(cell.recipe, data, trained.fit.model, **inputs)
 
 

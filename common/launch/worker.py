@@ -22,12 +22,12 @@ from common.launch.extend import start_from_shorter_run
 from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
-from common.store.provenance import commit, own_commit, versions
+from common.store.provenance import commit, versions, withheld_commit
 from common.store.runs import SNAPSHOTS, Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
 from common.training.alone import train_alone
-from common.training.eligibility import UNTRAINED, obstacle, structure
+from common.training.eligibility import UNTRAINED, stacking_key, why_not_packable
 from common.training.fit import NoTraining
 from common.training.packed import train_pack
 from common.training.process import is_usable, prepare_process
@@ -35,7 +35,7 @@ from common.training.resume import CannotResume
 from common.training.step import NotPackable, without_trainer
 
 PROGRESS_SECONDS = 3
-UNTOLD = "it has no others to be packed with"  # a reason that no user asks for
+ONLY_CELL = "it has no others to be packed with"  # a reason that is never shown to the user
 CODE_CHANGED = (
     "The code changed after this cell was launched, so it was not run. "
     "Launch again to train it with the new code."
@@ -43,35 +43,38 @@ CODE_CHANGED = (
 
 
 def run_job(path: Path, device_name: str) -> Failures:
-    """Cells that are done, or claimed by another process, are left alone."""
+    """Run the job at `path`. Cells that are done, or claimed by another process, are left alone."""
     device = torch.device(device_name if device_name.startswith("cuda") else "cpu")
     runs = launched_runs(path)
     try:
-        job = _after_parents(path)
-        present = [cell.run for cell in job.cells]
+        job = _read_job_after_parents(path)
+        current_runs = [cell.run for cell in job.cells]
         _load_code(job)
         precision = MATMUL_PRECISIONS.get(job.cells[0].study.train.target.partition(".")[0])
         prepare_process(job.options.launch.cores, device, precision or "highest")
     except Exception as error:
-        return _refuse(runs, describe(error), traceback.format_exc())
-    if present != runs:
+        return _fail_runs(runs, describe(error), traceback.format_exc())
+    if current_runs != runs:
         # `status` now looks under the new code's hash, and the launcher under the old one.
-        return _refuse([*runs, *present], CODE_CHANGED)
+        return _fail_runs([*runs, *current_runs], CODE_CHANGED)
     with ExitStack() as claims:
-        mine = [
+        claimed = [
             cell
             for cell in job.cells
             if not cell.run.done and claims.enter_context(cell.run.claim()) and not cell.run.done
         ]
         worker = _Worker(device, Tracker(job.options, job.experiment))
-        worker.run(replace(job, cells=mine))
+        worker.run(replace(job, cells=claimed))
         return worker.failures
 
 
-def _after_parents(path: Path) -> Job:
-    """Another launcher may be training them, and a cell's identity holds its finished parent's."""
+def _read_job_after_parents(path: Path) -> Job:
+    """Wait for any parent that another launcher is training, and read the job.
+
+    The job is read again after a wait, since a cell's identity depends on its finished parent.
+    """
     job = read_job(path)
-    awaited = {cell.parent.serving for cell in job.cells if cell.parent}
+    awaited = {cell.parent.run_for_children for cell in job.cells if cell.parent}
     awaited = {run for run in awaited if not run.done}
     for run in awaited:
         with run.claim(wait=-1):
@@ -80,16 +83,16 @@ def _after_parents(path: Path) -> Job:
 
 
 def _load_code(job: Job) -> None:
-    """Now, beside its hash: by the end of training the checkout may hold other code."""
+    """Import the code now, just after hashing it, since the checkout may change during training."""
     study = job.cells[0].study
     for target in (study.train.target, study.predict.target, *job.cells[0].targets):
         load(target)
     commit(job.cells[0].identities.home)
-    own_commit()
+    withheld_commit()
     versions()
 
 
-def _refuse(runs: Sequence[Run], cause: str, detail: str = "") -> Failures:
+def _fail_runs(runs: Sequence[Run], cause: str, detail: str = "") -> Failures:
     return {run.name: cause for run in runs if run.fail_unless_taken(cause, detail)}
 
 
@@ -100,24 +103,24 @@ class _Worker:
         self.not_compiled: str | None = None  # why, once compiling has failed
 
     def run(self, job: Job) -> None:
-        """Cells that have trained together before go on together, since that is exact."""
-        left = [cell for cell in job.cells if not self._predicted_again(job, cell)]
+        """Train the job's cells. Cells that shared a pack stay together, to resume exactly."""
+        left = [cell for cell in job.cells if not self._try_predict_only(job, cell)]
         for cell in left:
             _take_over_checkpoints(cell)
             start_from_shorter_run(cell, self.device)
         packs = earlier_packs(left)
         for cells in group_by(left, lambda cell: packs.get(cell.name)):
-            self.isolate(replace(job, cells=cells))
+            self._train_or_split(replace(job, cells=cells))
 
-    def _predicted_again(self, job: Job, cell: Cell) -> bool:
-        """Whether stored weights have settled the cell, so that it need not train."""
-        earlier = cell.trained()
-        if earlier is None or checkpoints.steps_in(cell.run.work) != {0}:
+    def _try_predict_only(self, job: Job, cell: Cell) -> bool:
+        """Predict from stored weights if possible. Return False if the cell still has to train."""
+        earlier = cell.run_with_weights()
+        if earlier is None or checkpoints.saved_steps(cell.run.work) != {0}:
             return False
         try:
             note = {"token": earlier.manifest["token"], "not_packed": None, **cell.origin()}
             cell.run.write_note("attempt", note)
-            cell.run.forgive()
+            cell.run.clear_failure()
             with RunWriter(cell, self.device, 0, self.tracker, self.failures) as writer:
                 writer.predict_again(earlier)
         except MustRetrain as reason:
@@ -133,25 +136,24 @@ class _Worker:
             cell.run.fail(describe(error), traceback.format_exc())
             self.failures[cell.name] = describe(error)
 
-    def isolate(self, job: Job) -> None:
-        """A pack that raises, for want of memory or one member's fault, is split and retried."""
-        for start, indices in checkpoints.group_by_resume_step(
-            [cell.run.work for cell in job.cells]
-        ):
+    def _train_or_split(self, job: Job) -> None:
+        """Train the cells. A pack that raises is split, to fit in memory or isolate a fault."""
+        folders = [cell.run.work for cell in job.cells]
+        for start, indices in checkpoints.group_by_resume_step(folders):
             pack = replace(job, cells=[job.cells[index] for index in indices])
-            if parts := self._try(pack, start):
+            if retries := self._try_training(pack, start):
                 # Only outside the handler does the traceback let go of the pack's memory.
                 gc.collect()
                 torch.cuda.empty_cache()
-            for part in parts:
-                self.isolate(part)
+            for retry in retries:
+                self._train_or_split(retry)
 
-    def _try(self, job: Job, start: int) -> Sequence[Job]:
-        """Returns the parts of the job that are to be tried again."""
+    def _try_training(self, job: Job, start: int) -> Sequence[Job]:
+        """Train from step `start`, and return the jobs to try next if that did not work."""
         try:
             return self._train(job, start)
         except NotPackable as reason:
-            return _taken_apart(replace(job, cells=self._left(job)), str(reason))
+            return _split_unpackable(replace(job, cells=self._unfinished(job)), str(reason))
         except CannotResume as reason:
             job.cells[0].run.log(f"starting afresh, since it cannot resume exactly: {reason}")
             _start_afresh(job.cells[0])
@@ -160,8 +162,10 @@ class _Worker:
             if not is_usable(self.device):
                 raise  # the process is lost, and its launcher starts another
             if isinstance(error, TorchDynamoException) and job.compiled and not self.not_compiled:
-                return self._uncompiled(job, error)  # no C++ compiler, no Triton, too old a GPU
-            left = self._left(job)
+                return self._retry_uncompiled(
+                    job, error
+                )  # no C++ compiler, no Triton, too old a GPU
+            left = self._unfinished(job)
             if is_disk_full(error) or len(job.cells) == 1:
                 self._fail(left, error)
                 return []
@@ -169,32 +173,32 @@ class _Worker:
                 cell.run.log(f"its pack of {len(job.cells)} is split after: {describe(error)}")
             return replace(job, cells=left).halves()
 
-    def _left(self, job: Job) -> list[Cell]:
+    def _unfinished(self, job: Job) -> list[Cell]:
         return [cell for cell in job.cells if not cell.run.done and cell.name not in self.failures]
 
-    def _uncompiled(self, job: Job, error: Exception) -> list[Job]:
+    def _retry_uncompiled(self, job: Job, error: Exception) -> list[Job]:
         self.not_compiled = describe(getattr(error, "inner_exception", error))
         return [job]
 
     def _train(self, job: Job, start: int) -> Sequence[Job]:
-        """Returns the packs to try instead, where the cells' tensors differ in shape."""
+        """Train and store the cells. If their tensors differ in shape, return smaller jobs."""
         compiled = job.compiled and not self.not_compiled
         if compiled:
             torch.compiler.reset()  # after eight shapes it would stop compiling
-        _begin(job)
+        _record_start(job)
         first = job.cells[0].run
         not_packed = first.note("attempt")["not_packed"]
         # A pack of one is also how a lone cell is compiled whole, and replayed as a CUDA graph.
-        wanted = compiled or job.options.launch.pack_of_one
-        packed = len(job.cells) > 1 or (wanted and not_packed is None)
+        wants_pack = compiled or job.options.launch.pack_of_one
+        packed = len(job.cells) > 1 or (wants_pack and not_packed is None)
         packed = checkpoints.is_packed(first.work) if start and len(job.cells) == 1 else packed
         on_gpu = self.device.type == "cuda"
-        setting = {
+        execution = {
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
             "threads": job.options.launch.cores,
             "compiled": compiled,
             "pack": [cell.name for cell in job.cells],
-            "not_packed": None if packed or not_packed in (UNTRAINED, UNTOLD) else not_packed,
+            "not_packed": None if packed or not_packed in (UNTRAINED, ONLY_CELL) else not_packed,
         }
         with ExitStack() as stack:
             writers, members = [], []
@@ -205,61 +209,66 @@ class _Worker:
                 if isinstance(member, NoTraining):
                     if packed:
                         raise NotPackable(UNTRAINED)
-                    writer.announce(setting)
-                    writer.finish(member, setting)
+                    writer.announce(execution)
+                    writer.finish(member, execution)
                     return []
                 members.append(member)
-                if packed and (reason := obstacle(member)):
+                if packed and (reason := why_not_packable(member)):
                     raise NotPackable(reason)
             if packed:
-                shapes = dict(zip(job.cells, map(structure, members), strict=True))
+                shapes = dict(zip(job.cells, map(stacking_key, members), strict=True))
                 if len(groups := group_by(job.cells, shapes.__getitem__)) > 1:
-                    return [_begin(replace(job, cells=cells)) for cells in groups]
+                    return [_record_start(replace(job, cells=cells)) for cells in groups]
             for writer in writers:
-                writer.announce(setting)
+                writer.announce(execution)
                 if job.compiled and self.not_compiled:
                     writer.remark(f"The step was not compiled, since: {self.not_compiled}")
-            progress, curves = _progress(writers), writers[0].tracked.experiment
+            progress, logger_experiment = _progress(writers), writers[0].tracked.experiment
             with writers[0].stage(job.cells[0].study.train.target, anywhere=False):
                 if packed:
                     train_pack(members, start, compiled, progress)
                 else:
-                    train_alone(members[0], start, compiled, progress, first.folder, curves)
+                    train_alone(
+                        members[0], start, compiled, progress, first.folder, logger_experiment
+                    )
             for writer, member in zip(writers, members, strict=True):
                 if packed:
                     stack.enter_context(without_trainer(member.fit.model))
                 if not member.failed:
-                    writer.finish(member, setting)
+                    writer.finish(member, execution)
         return []
 
 
-def _begin(job: Job, not_packed: str | None = None) -> Job:
+def _record_start(job: Job, not_packed: str | None = None) -> Job:
     for cell in job.cells:
-        cell.run.begin([each.name for each in job.cells], cell.origin(), not_packed)
+        cell.run.begin([member.name for member in job.cells], cell.origin(), not_packed)
     return job
 
 
-def _taken_apart(job: Job, reason: str) -> list[Job]:
-    """Cells of several recipes are tried again by recipe. Those of one recipe train alone."""
+def _split_unpackable(job: Job, reason: str) -> list[Job]:
+    """Split a job that cannot be packed: by recipe if it has several, or else into single cells."""
     for cell in job.cells:
         _start_afresh(cell)
     if len(job.cells) == 1 and job.compiled and not job.options.launch.pack_of_one:
-        return [_begin(job, UNTOLD)]
-    if len(groups := _by_recipe(job)) > 1:
+        return [_record_start(job, ONLY_CELL)]
+    if len(groups := _group_by_recipe(job)) > 1:
         return [
-            _begin(replace(job, cells=cells), reason if len(cells) == 1 else None)
+            _record_start(replace(job, cells=cells), reason if len(cells) == 1 else None)
             for cells in groups
         ]
-    return [_begin(replace(job, cells=[cell]), reason) for cell in job.cells]
+    return [_record_start(replace(job, cells=[cell]), reason) for cell in job.cells]
 
 
 def _take_over_checkpoints(cell: Cell) -> None:
-    """An unfinished run is not lost to an edit of `predict`, such as one that mends its failure."""
+    """Copy the checkpoints of an unfinished run that differs only in `predict`.
+
+    So an edit to `predict`, such as one that fixes its failure, loses no training.
+    """
     run = cell.run
     for other in run.siblings():
         if other.weights_code == run.weights_code and other != run and not run.note("attempt"):
             with other.claim(wait=0) as free:
-                if free and not other.done and checkpoints.steps_in(other.work) != {0}:
+                if free and not other.done and checkpoints.saved_steps(other.work) != {0}:
                     kept = (f"{SNAPSHOTS}/*/[!.]*", "last-*", "resume-*", "attempt.json")
                     for path in (path for pattern in kept for path in other.work.glob(pattern)):
                         copy = run.work / path.relative_to(other.work)
@@ -267,19 +276,19 @@ def _take_over_checkpoints(cell: Cell) -> None:
 
 
 def _start_afresh(cell: Cell) -> None:
-    if checkpoints.steps_in(cell.run.work) != {0}:
+    if checkpoints.saved_steps(cell.run.work) != {0}:
         cell.run.forget_attempt()
     checkpoints.discard(cell.run.work)
     if (note := cell.run.note("shorter")).get("step"):
         cell.run.write_note("shorter", note | {"step": 0, "reason": "it could not resume exactly"})
 
 
-def _by_recipe(job: Job) -> list[list[Cell]]:
+def _group_by_recipe(job: Job) -> list[list[Cell]]:
     return group_by(job.cells, lambda cell: digest(cell.config | {"seed": None}))
 
 
 def _progress(writers: Sequence[RunWriter]) -> Callable[[int], None]:
-    """Notes the step and the pace now and then, for `status` and the live display."""
+    """Build a step callback that now and then notes the step and the pace, for `status`."""
     first: tuple[int, float] | None = None
     due = 0.0
 

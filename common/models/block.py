@@ -13,7 +13,7 @@ from common.training.dropout import Dropout
 VECTOR = 16  # floats in the widest CPU register
 
 
-def barred(mask: Tensor) -> Tensor:
+def mask_to_bias(mask: Tensor) -> Tensor:
     """Return the attention bias that hides the positions where `mask` is true."""
     return torch.where(mask, -torch.inf, 0.0)
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from common.models.block import Block, barred
+from common.models.block import Block, mask_to_bias
 from common.models.copy_head import CopyHead
 from common.models.initialisation import initialise
 from common.models.linear import Linear, is_eager_on_cpu, linear
@@ -51,14 +51,14 @@ class Past(NamedTuple):
     caches: list[Tensor]  # [row, position, ...]: each layer's keys and values, then the copy keys
 
 
-def _appended(past: Tensor | None, new: Tensor) -> Tensor:
+def _append_to_past(past: Tensor | None, new: Tensor) -> Tensor:
     """`new` [row, position, ...] after `past`, which may have one row for all."""
     return new if past is None else torch.cat([past.expand(len(new), *past.shape[1:]), new], dim=1)
 
 
 def _causal_bias(queries: int, keys: int, device: torch.device) -> Tensor:
     """The bias [query, key] that hides later keys, where the queries are the last positions."""
-    return barred(
+    return mask_to_bias(
         torch.ones(queries, keys, dtype=torch.bool, device=device).triu(keys - queries + 1)
     )
 
@@ -91,7 +91,7 @@ class CausalBlock(Block):
     def _attend_and_finish(
         self, x: Tensor, q: Tensor, kv: Tensor, past: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        cache, wanted = _appended(past, kv), x.shape[1]
+        cache, wanted = _append_to_past(past, kv), x.shape[1]
         if not wanted:
             return x, cache
         k, v = cache.chunk(2, dim=2)
@@ -143,7 +143,7 @@ class Decoder(SupervisedModule):
         """
         wanted = tokens.shape[1] if wanted is None else wanted
         past_caches = iter(past.caches if past else ())
-        seen = _appended(past.tokens if past else None, tokens)
+        seen = _append_to_past(past.tokens if past else None, tokens)
         x, caches = visit(self.embed(seen, tokens.shape[1])), []
         blocks: list[CausalBlock] = [*self.blocks]
         for block in blocks[:-1]:
@@ -159,7 +159,9 @@ class Decoder(SupervisedModule):
         x = self.norm(visit(x))
         scores = self.head(x).float().log_softmax(2)
         if self.copy:
-            caches.append(_appended(next(past_caches, None), self.copy.keys(last_layer_input)))
+            caches.append(
+                _append_to_past(next(past_caches, None), self.copy.keys(last_layer_input))
+            )
             scores = self.copy(
                 scores, x, caches[-1], seen, _causal_bias(wanted, seen.shape[1], x.device)
             )

@@ -8,17 +8,17 @@ Each statement's marker also carries its entity ids. The label is read at the fi
 import torch
 from torch import Tensor, nn
 
-from common.models.block import Block, barred
+from common.models.block import Block, mask_to_bias
 from common.models.encoder import PADDING, POSITIONS
 from common.models.initialisation import draw, initialise
 from common.models.linear import Linear
-from common.models.primitive import Architecture, CellClassifier, Layout
+from common.models.primitive import Architecture, Layout, PairClassifier
 from common.training.fit import Batch
 
 STATEMENTS = 3
 
 
-class DenseTransformer(CellClassifier):
+class DenseTransformer(PairClassifier):
     """Has one layer more than a primitive network's encoders, in place of the transitions."""
 
     steps: Tensor
@@ -57,7 +57,10 @@ class DenseTransformer(CellClassifier):
             segments += [x[:, :1] + arguments[:, None], x[:, 1:]]
             masked.append((tokens == PADDING) | (self.steps[batch["operation"]] < number)[:, None])
         x = torch.cat(segments, dim=1)
-        x, bias = x + self.positions.weight[: x.shape[1]], barred(torch.cat(masked, 1))[:, None]
+        x, bias = (
+            x + self.positions.weight[: x.shape[1]],
+            mask_to_bias(torch.cat(masked, 1))[:, None],
+        )
         blocks: list[Block] = [*self.blocks]
         for block in blocks[:-1]:
             x = block(x, bias[:, None])

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from common.models.block import Block, barred
+from common.models.block import Block, mask_to_bias
 
 PADDING = 0
 POSITIONS = 12
@@ -21,7 +21,7 @@ class StatementEncoder(nn.Module):
         # tokens: [statement, position]; table: [token, width]
         positions = self.positions.weight[: tokens.shape[1]]
         x = nn.functional.embedding(tokens, table) + positions
-        bias = barred(tokens == PADDING)[:, None, None]
+        bias = mask_to_bias(tokens == PADDING)[:, None, None]
         blocks: list[Block] = [*self.blocks]
         for depth, block in enumerate(blocks[:-1]):
             embedded = depth == 0 and block.takes_shortcuts

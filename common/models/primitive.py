@@ -86,7 +86,7 @@ def group_by_pair(batch: Batch) -> tuple[Batch, Layout, Tensor]:
     return {key: rows[order] for key, rows in batch.items()}, layout, order
 
 
-class CellClassifier(SupervisedModule):
+class PairClassifier(SupervisedModule):
     """`forward(batch, layout)` gives logits, and so does `logits(batch)` for rows in any order.
 
     `layout` here is that of the training batches. If it is empty, they may hold any rows.
@@ -119,7 +119,7 @@ class CellClassifier(SupervisedModule):
         return weighted_mean(losses, batch)
 
 
-class PrimitiveNetwork(CellClassifier):
+class PrimitiveNetwork(PairClassifier):
     def __init__(self, size: Architecture, layout: Layout = (), seed: int = 0) -> None:
         super().__init__(size, layout)
         encoder = (size.width, size.layers, size.heads, size.feed_forward, size.dropout)

@@ -31,30 +31,30 @@ class GridCell(Cell):
 
     def history(self) -> pd.DataFrame:
         """A row for each validation so far."""
-        return pd.DataFrame(read_history(run_with_history(self._present())))
+        return pd.DataFrame(read_history(run_with_history(self._current())))
 
     def predictions(self, step: int | None = None) -> pd.DataFrame:
-        """Of the stored weights, or of the snapshot at `step`. They hold no sealed label."""
-        from common.experiment.audit import audited
+        """The predictions of the stored weights, or of the snapshot at `step`, without labels."""
+        from common.experiment.audit import verify_runs
 
-        cell = self._present()
-        return audited([(cell, _finished(cell, cell.result()))])[0].predictions(step)
+        cell = self._current()
+        return verify_runs([(cell, _require_finished(cell, cell.result()))])[0].predictions(step)
 
     def model(self, step: int | None = None, device: str = "cpu") -> Any:
         """The study's module in eval mode, with its stored weights or its snapshot at `step`."""
         from common.launch.restore import stored_model  # it imports torch
 
         with exclusively():
-            cell = self._present()
-            run = _finished(cell, cell.result() or cell.trained())
+            cell = self._current()
+            run = _require_finished(cell, cell.result() or cell.run_with_weights())
             return stored_model(cell, run, step, device)
 
-    def _present(self) -> "GridCell":
+    def _current(self) -> "GridCell":
         """The same cell under today's code, which may have been edited since this one was made."""
         return self.grid.cell(self.axes)
 
 
-def _finished(cell: Cell, run: Run | None) -> Run:
+def _require_finished(cell: Cell, run: Run | None) -> Run:
     if run is None:
         stale = cell.state() is State.STALE
         raise WithheldError(
@@ -71,7 +71,7 @@ class ExperimentGrid:
         self._config_dir, self._overrides = split_config_dir(arguments)
         roots = {experiment.root for experiment in self.experiments()}
         if len(roots) == 1:  # so that it outlasts a change of the working directory
-            others = [text for text in self._overrides if axis(text).key != "root"]
+            others = [override for override in self._overrides if axis(override).key != "root"]
             self._overrides = [*others, f"root={quoted(str(roots.pop()))}"]
 
     def __repr__(self) -> str:
@@ -102,18 +102,18 @@ class ExperimentGrid:
         cells = self._cells()
         keys = _axis_names(cells)
         wanted = {_key(name, keys): value for name, value in {**(values or {}), **named}.items()}
-        found = [pair for pair in cells if all(pair[1].get(k) == v for k, v in wanted.items())]
-        found = [pair for pair in found if pair[1].keys() == wanted.keys()] or found
-        if len(found) == 1:
-            return self._view(*found[0])
-        among = found or cells
+        matches = [pair for pair in cells if all(pair[1].get(k) == v for k, v in wanted.items())]
+        matches = [pair for pair in matches if pair[1].keys() == wanted.keys()] or matches
+        if len(matches) == 1:
+            return self._view(*matches[0])
+        among = matches or cells
         choices = {key: [*dict.fromkeys(str(a[key]) for _, a in among if key in a)] for key in keys}
-        listed = "; ".join(
+        hint = "; ".join(
             f"{key}={','.join(options[:8])}{',...' * (len(options) > 8)}"
             for key, options in choices.items()
-            if len(options) > bool(found)
+            if len(options) > bool(matches)
         )
-        raise UsageError(f"{len(found) or 'No'} cells have {wanted}. Choose from {listed}.")
+        raise UsageError(f"{len(matches) or 'No'} cells have {wanted}. Choose from {hint}.")
 
     def runs(self) -> pd.DataFrame:
         """A row for each cell: its axes, its state, and its scores at `step`.
@@ -125,7 +125,9 @@ class ExperimentGrid:
             run, state = run_with_history(cell), cell.shown_state()
             facts = {"state": state.value, "seconds": run.manifest["seconds"] if run.done else None}
             scores = {"step": None} | scores_of(run)
-            rows.append({**axes, **facts, **_apart(scores, axes, facts), "dir": str(run.folder)})
+            rows.append(
+                {**axes, **facts, **_rename_clashes(scores, axes, facts), "dir": str(run.folder)}
+            )
         table = pd.DataFrame(rows).astype({"step": "Int64", "seconds": float})
         first = [*_axis_names(cells), "state", "step"]
         return table[[*first, *table.columns.drop([*first, "dir"]), "dir"]]
@@ -134,7 +136,7 @@ class ExperimentGrid:
         """A row for each cell and validation, running cells included. Each score is a column."""
         cells = self._cells()
         rows = [
-            {**axes, **_apart(row, axes)}
+            {**axes, **_rename_clashes(row, axes)}
             for cell, axes in cells
             for row in read_history(run_with_history(cell))
         ]
@@ -190,7 +192,7 @@ def _key(name: str, keys: Sequence[str]) -> str:
     return matches[0]
 
 
-def _apart(scores: Mapping[str, Any], *taken: Mapping[str, Any]) -> dict[str, Any]:
+def _rename_clashes(scores: Mapping[str, Any], *taken: Mapping[str, Any]) -> dict[str, Any]:
     """A logged value that is named like an axis, such as `lr`, becomes `logged/lr`."""
     return {f"logged/{k}" if any(k in t for t in taken) else k: v for k, v in scores.items()}
 

@@ -16,14 +16,14 @@ from common.code.reload import forget_edited_code
 from common.errors import UsageError
 from common.experiment import composer, study
 from common.experiment.compose import Experiment, compose_experiments
-from common.experiment.hydra_state import own_hydra
+from common.experiment.hydra_state import isolated_hydra
 
 _lock = threading.RLock()  # Hydra's state and the record of what stages load are process-wide
 
 
 @contextmanager
 def exclusively() -> Iterator[None]:
-    with _lock, own_hydra():
+    with _lock, isolated_hydra():
         yield
 
 
@@ -45,7 +45,7 @@ def split_config_dir(arguments: Sequence[str]) -> tuple[Path | None, list[str]]:
 
 
 def compose(config_dir: Path | None, overrides: Sequence[str]) -> list[Experiment]:
-    """From the YAML and the code as they are now. Call it within `exclusively`."""
+    """Compose from the YAML and the code as they are now. Call this within `exclusively`."""
     folders = (composer.CONFIGS, *filter(None, [config_dir]))
     stamps = tuple((p, p.stat().st_ctime_ns) for f in folders for p in f.rglob("*.yaml"))
     _follow_edits()

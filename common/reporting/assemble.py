@@ -1,4 +1,4 @@
-"""From a finished grid to its report: which runs, whether labels open, and with what standing."""
+"""Building a finished grid's report: choosing its runs, analysing them, and judging it."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from common.code.loaded import watching
 from common.errors import WithheldError
-from common.experiment.audit import audited
+from common.experiment.audit import verify_runs
 from common.experiment.compose import Experiment
 from common.experiment.versions import Chosen, complete_runs, is_mixed
 from common.files import check_writable
@@ -22,7 +22,7 @@ from common.store.revisions import Revisions
 
 def assemble(experiment: Experiment) -> Report:
     chosen = complete_runs(experiment.cells, mix=experiment.options.accept_stale)
-    runs = audited(chosen, whole=experiment.options.archive is None)
+    runs = verify_runs(chosen, whole=experiment.options.archive is None)
     check_writable(experiment.root)
     seal, study = Seal(experiment, runs), experiment.study
     grid, analyse = FinishedGrid(runs, seal.open), study.analyse.load()
@@ -41,13 +41,17 @@ def assemble(experiment: Experiment) -> Report:
     objection = standing.objection()
     if objection is None and mixed:
         objection = "no one version of the code made all its runs"
-    opening = f"Exploratory: {objection}." if objection else "Confirmatory: it follows its plan."
+    first_sentence = (
+        f"Exploratory: {objection}." if objection else "Confirmatory: it follows its plan."
+    )
     return Report(
         experiment=experiment.name,
         identity=seal.identity,
         folder=folder / "exploratory" / seal.identity if objection else folder,
         confirmatory=objection is None,
-        standing=" ".join([opening, *_about_runs(experiment, chosen, mixed), *standing.remarks()]),
+        standing=" ".join(
+            [first_sentence, *_remarks_on_runs(experiment, chosen, mixed), *standing.remarks()]
+        ),
         findings=findings,
         document=document,
         provenance=_provenance(seal, runs),
@@ -56,8 +60,8 @@ def assemble(experiment: Experiment) -> Report:
     )
 
 
-def _about_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Iterator[str]:
-    commits = _distinct(run.manifest["commit"] for _, run in chosen)
+def _remarks_on_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Iterator[str]:
+    commits = _join_distinct(run.manifest["commit"] for _, run in chosen)
     if mixed:
         yield f"Under accept_stale=true it mixes versions of the code, from commits {commits}."
     elif any(cell.run != run for cell, run in chosen) or _edited_meanwhile(experiment):
@@ -68,7 +72,8 @@ def _about_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Iterator
             libraries[name].append(version)
     for name, versions in libraries.items():
         if len(set(versions)) > 1:
-            yield f"Its runs were made with different versions of {name}: {_distinct(versions)}."
+            used = _join_distinct(versions)
+            yield f"Its runs were made with different versions of {name}: {used}."
 
 
 def _edited_meanwhile(experiment: Experiment) -> bool:
@@ -80,8 +85,8 @@ def _edited_meanwhile(experiment: Experiment) -> bool:
 
 
 def _provenance(seal: Seal, runs: Sequence[FinishedRun]) -> dict[str, str]:
-    experiment, manifests = seal.experiment, [each.run.manifest for each in runs]
-    fingerprints = {each.data.fingerprint[:16] for each in runs}
+    experiment, manifests = seal.experiment, [finished.run.manifest for finished in runs]
+    fingerprints = {finished.data.fingerprint[:16] for finished in runs}
     first = next(filter(experiment.is_plan_of, [*seal.openings, *filter(None, [seal.opening])]), {})
     committed = {True: "yes", False: "no", None: "not recorded"}[first.get("committed")]
     codes = {m["code"] for m in manifests}
@@ -90,17 +95,19 @@ def _provenance(seal: Seal, runs: Sequence[FinishedRun]) -> dict[str, str]:
         **({"Plan committed before its labels opened": committed} if experiment.confirms else {}),
         "Overrides": " ".join(experiment.overrides) or "none",
         "Runs": f"{len(runs)}, in {sum(m['seconds'] for m in manifests) / 60:.1f} worker-minutes",
-        "Trained at commit": _distinct(m["commit"] for m in manifests),
+        "Trained at commit": _join_distinct(m["commit"] for m in manifests),
         "Analysed at commit": commit(experiment.home),
-        "Code": _distinct(codes)
+        "Code": _join_distinct(codes)
         if len(codes) < 5
         else f"{len(codes)} hashes, together {seal.code}",
-        "Data": _distinct(fingerprints) if len(fingerprints) < 5 else f"{len(fingerprints)} sets",
-        "Devices": _distinct(f"{m['device']} (threads: {m['threads']})" for m in manifests),
-        "Pack sizes": _distinct(str(len(m["pack"])) for m in manifests),
-        "Versions": _distinct(f"{k} {v}" for m in manifests for k, v in m["versions"].items()),
+        "Data": _join_distinct(fingerprints)
+        if len(fingerprints) < 5
+        else f"{len(fingerprints)} sets",
+        "Devices": _join_distinct(f"{m['device']} (threads: {m['threads']})" for m in manifests),
+        "Pack sizes": _join_distinct(str(len(m["pack"])) for m in manifests),
+        "Versions": _join_distinct(f"{k} {v}" for m in manifests for k, v in m["versions"].items()),
     }
 
 
-def _distinct(values: Iterable[str]) -> str:
+def _join_distinct(values: Iterable[str]) -> str:
     return ", ".join(sorted(set(values)))

@@ -29,14 +29,14 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Findings:
-    """A study adds what its tables and figures need."""
+    """Metrics and verdicts. A study's subclass adds what its tables and figures need."""
 
     metrics: Mapping[str, float]
     verdicts: Mapping[str, Verdict]
 
     @property
     def main_verdicts(self) -> list[Verdict]:
-        """Without those that are parts of another, as `mechanism/oracle` is of `mechanism`."""
+        """The top-level verdicts: `mechanism`, but not its part `mechanism/oracle`."""
         return [
             v for name, v in self.verdicts.items() if name.rpartition("/")[0] not in self.verdicts
         ]

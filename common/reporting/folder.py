@@ -25,12 +25,12 @@ def report_files(report: Report) -> dict[str, bytes]:
         texts |= {f"tables/{n}": text for n, text in table_files(table, report.experiment).items()}
     files = {name: text.encode() for name, text in texts.items()}
     for figure in report.document.figures:
-        files |= _drawn(figure)
-    return files | {"report.html": _page(report, files).encode()}
+        files |= _render_figure(figure)
+    return files | {"report.html": _render_page(report, files).encode()}
 
 
 def write_report(report: Report) -> Path:
-    """Returns the path of the HTML page. All is rendered before anything is replaced."""
+    """Render all files, then replace the folder's. Return the path of the HTML page."""
     files = report_files(report)
     with FileLock(report.folder / ".lock"):
         if report.confirmatory:
@@ -43,7 +43,7 @@ def write_report(report: Report) -> Path:
     return report.folder / "report.html"
 
 
-def _drawn(figure: Figure) -> dict[str, bytes]:
+def _render_figure(figure: Figure) -> dict[str, bytes]:
     import matplotlib.figure
     import matplotlib.style
 
@@ -60,7 +60,7 @@ def _drawn(figure: Figure) -> dict[str, bytes]:
     }
 
 
-def rendered(template: str, **values: object) -> str:
+def render_template(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=jinja2.select_autoescape(["html.jinja"]),
@@ -69,9 +69,9 @@ def rendered(template: str, **values: object) -> str:
     return environment.get_template(template).render(**values)
 
 
-def _page(report: Report, files: dict[str, bytes]) -> str:
+def _render_page(report: Report, files: dict[str, bytes]) -> str:
     images = {
         figure.name: base64.b64encode(files[f"figures/{figure.name}.png"]).decode()
         for figure in report.document.figures
     }
-    return rendered("report.html.jinja", report=report, images=images)
+    return render_template("report.html.jinja", report=report, images=images)

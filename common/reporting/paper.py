@@ -12,7 +12,7 @@ from pydantic import model_validator
 from common.files import write_bytes
 from common.reporting.document import Report
 from common.reporting.findings import Outcome
-from common.reporting.folder import rendered
+from common.reporting.folder import render_template
 from common.reporting.formats import ABSENT, latex_text
 from common.reporting.kept import EARLIER, SWEEPS
 from common.settings import Settings
@@ -52,7 +52,9 @@ def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[
     by_name = {report.experiment: report for report in reports}
     entries = [_entry(claim, by_name[claim.experiment]) for claim in paper.claims]
     values = {"paper": paper, "entries": entries, "reports": reports, "tex": latex_text}
-    texts = {name: rendered(f"{name}.jinja", **values) for name in ("index.html", "paper.tex")}
+    texts = {
+        name: render_template(f"{name}.jinja", **values) for name in ("index.html", "paper.tex")
+    }
     with FileLock(folder / ".lock"):
         for report in reports:
             shutil.rmtree(folder / report.experiment, ignore_errors=True)

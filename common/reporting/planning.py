@@ -4,7 +4,7 @@ from common.stats.power import POWER
 
 
 def planning_remark(needed: float | None, units: str, effect: float, level: float) -> list[str]:
-    """Nothing where the experiment had no spread to judge by."""
+    """Return that sentence in a list, which is empty if there was no spread to judge by."""
     if needed is None:
         return []
     return [

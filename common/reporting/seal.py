@@ -169,7 +169,7 @@ class Seal:
 
     def _labels_of(self, plan: Experiment) -> Labels:
         """Return another plan's labels, generating its data if necessary."""
-        cells = {cell.data_folder: cell for cell in plan.asked_cells}
+        cells = {cell.data_folder: cell for cell in plan.leaf_cells}
         try:
             for cell in cells.values():
                 ensure_data(cell)

@@ -28,7 +28,7 @@ STYLE: dict[Any, Any] = {
 
 
 def colour(condition: str, known: Sequence[str]) -> str:
-    """The same in every figure and report, whichever other conditions are shown."""
+    """Return a condition's colour, which is the same whichever other conditions are shown."""
     if condition in known:
         return PALETTE[known.index(condition) % len(PALETTE)]
     spare = PALETTE[len(known) :] or PALETTE

@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from common.experiment.compose import Experiment
 from common.experiment.scores import Criterion, run_with_history, scores_of
+from common.grouping import group_by
 from common.reporting.document import Table
 from common.reporting.formats import ABSENT, number
 from common.store.history import Row
@@ -48,13 +48,11 @@ class Sweep:
             self.settings += _settings(experiment, metrics[index] if metrics else {})
         columns = {name for setting in self.settings for row in setting.finished for name in row}
         self.criterion = Criterion.of(experiments[0].study, columns)
-        rivals = defaultdict(list)
-        for setting in self.settings:
-            rivals[str([v for key, v in setting.values.items() if key not in swept])].append(
-                setting
-            )
-        self.settings = [setting for group in rivals.values() for setting in group]
-        for group in rivals.values():
+        rivals = group_by(
+            self.settings, lambda s: str([v for key, v in s.values.items() if key not in swept])
+        )
+        self.settings = [setting for group in rivals for setting in group]
+        for group in rivals:
             self._mark_best(group)
 
     def _mark_best(self, rivals: Sequence[Setting]) -> None:
@@ -117,7 +115,7 @@ class Sweep:
 
 def _settings(experiment: Experiment, metrics: Mapping[str, float]) -> list[Setting]:
     settings: dict[str, Setting] = {}
-    for cell in experiment.asked_cells:
+    for cell in experiment.leaf_cells:
         values = {key: value for key, value in cell.axes.items() if key != "seed"}
         setting = settings.setdefault(str(values), Setting({**values, **experiment.swept}))
         setting.seeds.append(cell.recipe.seed)

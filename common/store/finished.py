@@ -39,20 +39,23 @@ class FinishedRun:
         return self.run.snapshots
 
     def predictions(self, step: int | None = None) -> pd.DataFrame:
-        """Those of the stored weights, or of the snapshot at `step`."""
+        """Return the predictions of the stored weights, or of the snapshot at `step`."""
         rows = from_parquet(self.run.content(self.run.file_at(step, PREDICTIONS)))
         if fault := prediction_fault(rows, self.data):
             raise WithheldError(f"The run {self.run.name} {fault}. {self.run.remedy}")
         return rows
 
     def by_split(self, step: int | None = None) -> dict[str, pd.DataFrame]:
-        """Its predictions, with each split's rows numbered and ordered as the data's are."""
+        """Return the predictions by split, with rows numbered and ordered as in the data."""
         splits = self.predictions(step).groupby("split")
         return {str(name): rows.set_index("example").sort_index() for name, rows in splits}
 
 
 def prediction_fault(predictions: pd.DataFrame, data: Dataset) -> str | None:
-    """Each sealed example, and each example of any other split named, needs one finite row."""
+    """Say what is wrong with the predictions, or return None.
+
+    Each example of a sealed split, and of any other split that they name, needs one finite row.
+    """
     if not np.isfinite(predictions.select_dtypes("floating").to_numpy()).all():
         return "has predictions that are not finite"
     for split in {*data.sealed_splits, *predictions["split"].unique()}:
@@ -71,7 +74,10 @@ class FinishedGrid:
         self._unseal = unseal
 
     def labelled(self, data: Dataset, split: str) -> pd.DataFrame:
-        """A split with its sealed columns. The first call is logged, or raises `LabelsShut`."""
+        """Return a split with its sealed columns.
+
+        The first call is entered in the ledger, or raises `LabelsShut`.
+        """
         if not self.opened:
             self._unseal()
             self.opened = True

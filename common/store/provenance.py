@@ -32,7 +32,7 @@ def commit(home: Path) -> str:
     return _git(home, "describe", "--always", "--dirty", "--exclude=*") or UNKNOWN
 
 
-def own_commit() -> str:
+def withheld_commit() -> str:
     """Return the commit of withheld itself."""
     return commit(_OUR_HOME)
 

@@ -39,7 +39,7 @@ class Revisions:
             self._records[revision] = read_record(path, REMEDY) if path.exists() else {}
         return self._records[revision]
 
-    def present(self, code: str, defaults: Mapping[str, Any], parent: str | None = None) -> str:
+    def current(self, code: str, defaults: Mapping[str, Any], parent: str | None = None) -> str:
         """Return the current revision of the hash `code`.
 
         `parent` is the token of the finished run that this one starts from.

@@ -83,8 +83,8 @@ class Run:
         return read_record(self.folder / "manifest.json", self.remedy)
 
     @cached_property
-    def _unchecked(self) -> dict[str, Any]:
-        """The manifest, or nothing if it is damaged. Whatever uses the run then says so."""
+    def _unchecked_manifest(self) -> dict[str, Any]:
+        """The manifest, or an empty one if it is damaged. Any real use of the run reports that."""
         try:
             return dict(json.loads((self.folder / "manifest.json").read_bytes()))
         except (OSError, ValueError, TypeError):
@@ -93,7 +93,7 @@ class Run:
     @property
     def stages(self) -> list[str] | None:
         """The names of the recipe's class, `generate`, `train` and `predict`."""
-        return self._unchecked.get("stages")
+        return self._unchecked_manifest.get("stages")
 
     def lineage(self) -> list["Run"]:
         """This finished run, then the runs that it descends from."""
@@ -128,10 +128,10 @@ class Run:
 
     def versions(self) -> list["Run"]:
         """The finished runs of this recipe under any code, newest first."""
-        found = [run for run in self.siblings() if run.done]
-        if len(found) > 1:
-            found.sort(key=lambda run: run._unchecked.get("finished", ""), reverse=True)
-        return found
+        finished = [run for run in self.siblings() if run.done]
+        if len(finished) > 1:
+            finished.sort(key=lambda run: run._unchecked_manifest.get("finished", ""), reverse=True)
+        return finished
 
     def siblings(self) -> list["Run"]:
         """The runs of this recipe under any code, finished or not."""
@@ -142,16 +142,16 @@ class Run:
             return []
 
     def state(self) -> State:
-        state = self.own_state()
+        state = self.folder_state()
         return State.STALE if state is State.PENDING and self.versions() else state
 
-    def own_state(self) -> State:
-        """Whatever runs of other code there are."""
+    def folder_state(self) -> State:
+        """Return the state of this folder alone, ignoring runs of other versions of the code."""
         if self.done:
             return State.DONE
         if not os.path.exists(self.folder):
             return State.PENDING
-        if self._held():
+        if self._is_claimed():
             return State.RUNNING
         if self.done:  # it finished between the two looks
             return State.DONE
@@ -163,9 +163,10 @@ class Run:
 
     @contextmanager
     def claim(self, wait: float = 0.25) -> Iterator[bool]:
-        """The sole right to write here, if it can be had. It ends with the process that holds it.
+        """Try to lock the run for writing, and yield whether that worked.
 
-        The short default wait outlasts a `status` that happens to be testing the lock.
+        The lock ends with the process that holds it. The short default wait outlasts a `status`
+        that happens to be testing the lock.
         """
         lock = FileLock(self.folder / ".claim")
         try:
@@ -178,7 +179,7 @@ class Run:
         finally:
             lock.release()
 
-    def _held(self) -> bool:
+    def _is_claimed(self) -> bool:
         if not (self.folder / ".claim").exists():
             return False
         with self.claim(wait=0) as free:
@@ -187,7 +188,7 @@ class Run:
     def begin(
         self, pack: Sequence[str], origin: Mapping[str, Any], not_packed: str | None = None
     ) -> None:
-        """Record an attempt and its pack, with a token that lasts through resumes."""
+        """Record that training starts, and in which pack, with a token that outlasts resumes."""
         earlier = self.note("attempt")
         note = {
             "token": earlier.get("token") or uuid.uuid4().hex[:12],
@@ -197,10 +198,10 @@ class Run:
         }
         if not note.items() <= earlier.items():
             self.write_note("attempt", note)
-        self.forgive()
+        self.clear_failure()
 
     def forget_attempt(self) -> None:
-        """The next one gets a new token, and so new curves in the logger."""
+        """Drop the token, so that the next start gets a new one, and new curves in the logger."""
         (self.work / "attempt.json").unlink(missing_ok=True)
 
     def fail(self, cause: str, detail: str = "") -> None:
@@ -209,13 +210,13 @@ class Run:
             self.log(f"failed: {cause}\n{detail}".rstrip())
 
     def fail_unless_taken(self, cause: str, detail: str = "") -> bool:
-        """For a caller without the claim. A run that is claimed or finished is left alone."""
+        """Mark the run as failed, without holding its claim, unless it is claimed or finished."""
         with self.claim() as ours:
             if failed := ours and not self.done:
                 self.fail(cause, detail)
         return failed
 
-    def forgive(self) -> None:
+    def clear_failure(self) -> None:
         (self.work / "failure.json").unlink(missing_ok=True)
 
     def note(self, name: str) -> dict[str, Any]:

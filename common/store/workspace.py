@@ -35,7 +35,7 @@ class Workspace:
         return read_checked(self.run.folder / name, self.files[name], self.run.remedy)
 
     def scratch(self, folder: Path) -> "Workspace":
-        """For calling a stage once more: it reads what was kept, and writes only to `folder`."""
+        """Return a workspace that reads this one's kept files, and writes only to `folder`."""
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "work").mkdir(parents=True)
         for name in self.files:
@@ -44,7 +44,7 @@ class Workspace:
         return replace(self, run=Run(folder), files={**self.files}, evidence={**self.evidence})
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
-        """What `work` returns, as JSON would give it back. A resumed run does not redo it."""
+        """Call `work` and return its result through JSON. A resumed run reuses the saved result."""
         if not (note := self.run.note(f"once-{name}")):
             note = {"result": json.loads(json.dumps(work()))}
             self.run.write_note(f"once-{name}", note)

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from common.errors import describe
 from common.settings import Settings
 from common.training.dropout import Dropout
-from common.training.eligibility import hooked
+from common.training.eligibility import describe_hooks
 from common.training.fit import Batch
 from common.training.member import Member
 from common.training.randomness import random_state, set_random_state
@@ -54,7 +54,7 @@ def python_state(model: nn.Module) -> dict[str, Any]:
     }
 
 
-def outline(model: nn.Module) -> dict[str, Any]:
+def fingerprint_model(model: nn.Module) -> dict[str, Any]:
     """Record what must not change in a pack, which runs the first member's Python for all.
 
     That is each Python attribute, each tensor's address, and whether the tensor is trained.
@@ -64,14 +64,14 @@ def outline(model: nn.Module) -> dict[str, Any]:
 
 
 def check_unchanged(model: nn.Module, before: dict[str, Any], culprit: str) -> None:
-    """Raise `NotPackable` if the model has a hook, or differs from its outline `before`."""
-    if changed := _differing_keys([before, outline(model)]):
+    """Raise `NotPackable` if the model has a hook, or differs from the fingerprint `before`."""
+    if changed := _differing_keys([before, fingerprint_model(model)]):
         raise NotPackable(f"{culprit} changes `self.{changed[0]}`")
-    if hook := next(hooked(model), None):
+    if hook := next(describe_hooks(model), None):
         raise NotPackable(hook)
 
 
-def blinded_attributes(models: Sequence[nn.Module]) -> dict[str, Any]:
+def attribute_stand_ins(models: Sequence[nn.Module]) -> dict[str, Any]:
     """Return a stand-in for each attribute that differs between the models, by name.
 
     A step that reads the differing part of a stand-in raises `NotPackable`.
@@ -113,7 +113,7 @@ def plain_step(
     distinct = {name: tensors[name] for name in dict.fromkeys(first_names(step).values())}
     trained = {name: tensor for name, tensor in distinct.items() if tensor.requires_grad}
     buffers = {name: t for name, t in distinct.items() if not t.requires_grad}
-    before = outline(model)
+    before = fingerprint_model(model)
     set_random_state(member.random, member.device)
     with (
         _errors_as_not_packable("its step fails outside a Trainer"),

@@ -18,7 +18,7 @@ from common.training.hooks import module_hooks, overrides
 from common.training.logged import HistoryLogger
 from common.training.loop import CellLoop, Diverged
 from common.training.member import Member
-from common.training.optimizer import configured
+from common.training.optimizer import build_optimizer_and_schedule
 from common.training.resume import RESUME_PATH, CannotResume, LoadedCheckpoint
 from common.training.trainer import OnStep, build_trainer
 
@@ -45,7 +45,7 @@ def train_alone(
     `self.logger.experiment`. A member that diverges is marked as failed. SIGTERM saves the current
     step and raises `Interrupted`.
     """
-    with member.own_randomness():
+    with member.use_random_state():
         if has_nothing_to_train(member.fit):
             member.fit.model.to(member.device)
             member.record({"step": 0, **member.validate(0)})
@@ -119,7 +119,9 @@ def _run_trainer(member: Member, loop: CellLoop, compiled: bool) -> None:
     loaders = fit.loaders or Loaders(SampledLoader(fit, batches, member.device))
     attributes: dict[str, Any] = {}
     if not overrides(fit.model, "configure_optimizers"):
-        attributes["configure_optimizers"] = lambda: configured(fit.model.parameters(), settings)
+        attributes["configure_optimizers"] = lambda: build_optimizer_and_schedule(
+            fit.model.parameters(), settings
+        )
     if loop.saved:  # layers that a hook adds are not there yet; they are restored after the hooks
         attributes["_strict_loading"] = False
     if compiled:
@@ -128,7 +130,7 @@ def _run_trainer(member: Member, loop: CellLoop, compiled: bool) -> None:
             fit.model.training_step, options={"fallback_random": True}
         )
     try:
-        with _temporary_attributes(fit.model, attributes), loop.termination.awaited():
+        with _temporary_attributes(fit.model, attributes), loop.termination.handle_signals():
             loop.trainer.fit(fit.model, **vars(loaders), ckpt_path=loop.saved and RESUME_PATH)
     except Exception as error:
         if "conditioned on metric" in str(error) and not member.history:

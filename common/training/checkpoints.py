@@ -25,7 +25,7 @@ _SAFE_GLOBALS: list[Any] = [
 MAX_GPUS = 64  # in one machine
 
 
-def steps_in(folder: Path) -> set[int]:
+def saved_steps(folder: Path) -> set[int]:
     """Return the steps that a cell can resume from, which is step 0 if it has no checkpoint."""
     return {_step_of(path) for path in folder.glob("resume-*")} or {0}
 
@@ -35,7 +35,7 @@ def group_by_resume_step(folders: Sequence[Path]) -> list[tuple[int, list[int]]]
 
     The step that the most members have saved is taken first, and the latest step wins a tie.
     """
-    ungrouped = {index: steps_in(folder) for index, folder in enumerate(folders)}
+    ungrouped = {index: saved_steps(folder) for index, folder in enumerate(folders)}
     groups = []
     while ungrouped:
         counts = Counter(step for steps in ungrouped.values() for step in steps)
@@ -60,7 +60,7 @@ def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool)
     """Write each state into its member's folder, and only then delete the older checkpoints."""
     written, suffix = [], ".packed.pt" if packed else ".pt"
     for folder, state in states:
-        content = serialised(state)
+        content = serialise(state)
         written.append(folder / f"resume-{step}-{content_hash(content)}{suffix}")
         write_bytes(written[-1], content)
     for latest in written:
@@ -70,7 +70,7 @@ def save(step: int, states: Iterable[tuple[Path, dict[str, Any]]], packed: bool)
 def check_loadable(state: object, owner: str) -> None:
     """Raise an error now if `state` could be saved but not safely loaded again."""
     with torch.serialization.safe_globals(_SAFE_GLOBALS), torch.serialization.skip_data():
-        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(serialised(state)))
+        unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(io.BytesIO(serialise(state)))
     if unsafe:
         raise WithheldError(
             f"The checkpoint of {owner} holds a {unsafe[0]}, so it could not be resumed safely. "
@@ -78,13 +78,13 @@ def check_loadable(state: object, owner: str) -> None:
         )
 
 
-def serialised(state: object) -> memoryview:
+def serialise(state: object) -> memoryview:
     content = io.BytesIO()
     torch.save(state, content)
     return content.getbuffer()
 
 
-def deserialised(content: bytes, device: torch.device) -> dict[str, Any]:
+def deserialise(content: bytes, device: torch.device) -> dict[str, Any]:
     """Load a state without running code. Tensors that were on any GPU are moved to `device`."""
     locations = {f"cuda:{index}": str(device) for index in range(MAX_GPUS)}
     with torch.serialization.safe_globals(_SAFE_GLOBALS):
@@ -99,7 +99,7 @@ def discard(folder: Path, keep: Path | None = None) -> None:
 
 def load(folder: Path, step: int, device: torch.device) -> dict[str, Any]:
     path = next(folder.glob(f"resume-{step}-*.pt"))
-    return deserialised(read(path, "Delete it and the cell trains from the start.")[1], device)
+    return deserialise(read(path, "Delete it and the cell trains from the start.")[1], device)
 
 
 def read(path: Path, remedy: str) -> tuple[int, bytes]:

@@ -16,12 +16,12 @@ UNTRAINED = "it has nothing to train"
 _LAYER_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-def obstacle(member: Member) -> str | None:
+def why_not_packable(member: Member) -> str | None:
     """Return the first reason why the member cannot be in any pack, or None if it can."""
-    return next(_obstacles(member), None)
+    return next(_reasons_not_to_pack(member), None)
 
 
-def _obstacles(member: Member) -> Iterator[str]:
+def _reasons_not_to_pack(member: Member) -> Iterator[str]:
     fit, model, settings = member.fit, member.fit.model, member.settings
     if has_nothing_to_train(fit):
         yield UNTRAINED
@@ -41,7 +41,7 @@ def _obstacles(member: Member) -> Iterator[str]:
         yield f"packs do not serve the optimiser {settings.optimizer.target}"
     if settings.accumulate_grad_batches > 1:
         yield "it accumulates gradients"
-    yield from hooked(model)
+    yield from describe_hooks(model)
     for layer in model.modules():
         if isinstance(layer, nn.RNNBase):
             yield f"nn.{type(layer).__name__} cannot be stacked"
@@ -51,7 +51,7 @@ def _obstacles(member: Member) -> Iterator[str]:
         yield "its parameters differ in dtype"
 
 
-def hooked(model: nn.Module) -> Iterator[str]:
+def describe_hooks(model: nn.Module) -> Iterator[str]:
     """Describe each torch hook on the model's layers and parameters."""
     for name, layer in model.named_modules():
         if any(getattr(layer, hooks) for hooks in _LAYER_HOOKS):
@@ -61,7 +61,7 @@ def hooked(model: nn.Module) -> Iterator[str]:
             yield f"it has a torch hook on `{name}`"
 
 
-def structure(member: Member) -> Hashable:
+def stacking_key(member: Member) -> Hashable:
     """Return a key that is equal for members whose tensors can be stacked."""
     fit = member.fit
     return (

@@ -81,7 +81,7 @@ class Fit:
         datamodule: LightningDataModule | None = None,
         callbacks: Sequence[Callback] | None = (),
     ) -> "Fit":
-        """Takes what `Trainer.fit` takes. With no loader, the model's own hooks supply them."""
+        """Take the data that `Trainer.fit` takes. With no loader, the model's hooks supply it."""
         if isinstance(train_dataloaders, LightningDataModule):
             train_dataloaders, datamodule = None, train_dataloaders
         loaders = Loaders(train_dataloaders, val_dataloaders, datamodule)
@@ -89,5 +89,5 @@ class Fit:
 
     @classmethod
     def untrained(cls, model: LightningModule) -> "Fit":
-        """For a model that is used as it is: its weights are stored, and it goes to `predict`."""
+        """Wrap a model that needs no training. Its weights are stored, and `predict` gets it."""
         return cls(model, {}, _NO_BATCHES)

@@ -18,9 +18,9 @@ from torch import Tensor
 from common.errors import Interrupted, WithheldError
 from common.training import checkpoints
 from common.training.callback import offer_to_monitors
+from common.training.loader_position import LoaderPosition
 from common.training.logged import HistoryLogger
 from common.training.member import Member, Row
-from common.training.place import LoaderPlace
 from common.training.resume import TrainerState
 from common.training.trainer import OnStep, Termination
 
@@ -63,8 +63,8 @@ class CellLoop(_TrainingEpochLoop):
 
     def on_run_start(self, data_fetcher: Any) -> None:
         state = self.trainer_state
-        if state.place is None:
-            state.place = LoaderPlace(self.trainer, data_fetcher, self.member.device)
+        if state.loader_position is None:
+            state.loader_position = LoaderPosition(self.trainer, data_fetcher, self.member.device)
             # Lightning's own handler would stop a validation half way, with nothing saved.
             self.termination.listen()
             self.trainer._signal_connector.received_sigterm = False
@@ -72,7 +72,7 @@ class CellLoop(_TrainingEpochLoop):
                 self._restore(self.saved)
                 return
             state.check()
-        state.place.start_epoch()
+        state.loader_position.start_epoch()
         super().on_run_start(data_fetcher)
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
@@ -115,7 +115,8 @@ class CellLoop(_TrainingEpochLoop):
         self.member.on_update(step)
         self.save_due |= self.validation_due or self.termination.requested
         self.save_due |= step == self.member.also_save_at
-        if self.save_due and self.trainer_state.place and self.trainer_state.place.can_be_saved:
+        position = self.trainer_state.loader_position
+        if self.save_due and position and position.can_be_saved:
             self._save()
             if self.termination.requested:
                 raise Interrupted

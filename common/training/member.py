@@ -49,7 +49,7 @@ class Member:
             callback.leave_to_cell(position)
 
     @contextmanager
-    def own_randomness(self) -> Iterator[None]:
+    def use_random_state(self) -> Iterator[None]:
         """Switch to this cell's random state, so that other cells do not affect its draws."""
         set_random_state(self.random, self.device)
         try:

@@ -57,7 +57,7 @@ def check_optimizer(settings: TrainerSettings) -> None:
     build_optimizer([torch.zeros(2, 2, requires_grad=True)], settings)
 
 
-def configured(parameters: Iterable[Tensor], settings: TrainerSettings) -> Any:
+def build_optimizer_and_schedule(parameters: Iterable[Tensor], settings: TrainerSettings) -> Any:
     """Build what `configure_optimizers` returns: the optimiser, with its schedule if it has one."""
     optimizer = build_optimizer(parameters, settings)
     if not settings.warmup_steps and settings.final_lr is None:

@@ -8,12 +8,12 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
-from common.training.agreement import Agreement, blinded_attributes, plain_step
+from common.training.agreement import Agreement, attribute_stand_ins, plain_step
 from common.training.batches import PackBatches
 from common.training.dropout import Dropout
 from common.training.member import Member, Row
 from common.training.optimizer import build_optimizer, learning_rate
-from common.training.stack import Stack, runs_of
+from common.training.stack import Stack, equal_runs
 from common.training.step import NotPackable, Step
 
 NORM_CHUNK = 1 << 23  # gradient entries squared at once, which bounds the memory of clipping
@@ -32,7 +32,7 @@ class Pack(LightningModule):
         self.members, device = members, members[0].device
         self.batches = PackBatches([member.fit for member in members], device)
         # All members run the first one's Python, so the step must not read attributes that differ.
-        unreadable = blinded_attributes([member.fit.model for member in members])
+        unreadable = attribute_stand_ins([member.fit.model for member in members])
         first = plain_step(members[0], steps[0], self.batches.of_member(0, 0), unreadable)
         if not first.gradients or any(g.is_sparse for g in first.gradients.values()):
             raise NotPackable("its gradients are sparse or absent")
@@ -43,7 +43,7 @@ class Pack(LightningModule):
             for name, shape in first.dropouts
         }
         self.generators = [torch.Generator(device) for _ in members]
-        self.groups = runs_of([member.settings for member in members])
+        self.groups = equal_runs([member.settings for member in members])
         self.optimizer = self._build_optimizer()
         # Each is [member]: the loss since the last validation, and each logged value.
         self.loss_sum = torch.zeros(len(members), device=device)

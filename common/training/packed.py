@@ -9,7 +9,7 @@ from lightning import Callback, Trainer
 
 from common.errors import Interrupted
 from common.training import checkpoints
-from common.training.agreement import check_unchanged, outline
+from common.training.agreement import check_unchanged, fingerprint_model
 from common.training.attributes import Attributes
 from common.training.member import Member
 from common.training.optimizer import learning_rate
@@ -50,7 +50,7 @@ def train_pack(
             callbacks=[pack_callback],
             barebones=True,
         )
-        with pack_callback.termination.awaited():
+        with pack_callback.termination.handle_signals():
             trainer.fit(pack_callback.pack, range(start, settings.max_steps))
 
 
@@ -65,7 +65,7 @@ class _PackCallback(Callback):
         self.settings = pack.members[0].settings
         self.termination = Termination()
         self.clock = time.monotonic()
-        self.outlines = [outline(member.fit.model) for member in self.members]
+        self.fingerprints = [fingerprint_model(member.fit.model) for member in self.members]
         self.attributes = [Attributes() for _ in self.members]
         for member, attributes in zip(self.members, self.attributes, strict=True):
             attributes.watch(stateless_callbacks([*member.callbacks]))
@@ -124,10 +124,10 @@ class _PackCallback(Callback):
                 continue
             row = {"step": step, "train/loss": loss}
             row["train/lr"] = learning_rate(step, member.settings)
-            with member.own_randomness():
+            with member.use_random_state():
                 row |= member.validate(step)
             if member.callbacks and step < self.settings.max_steps:
-                check_unchanged(member.fit.model, self.outlines[index], "a callback")
+                check_unchanged(member.fit.model, self.fingerprints[index], "a callback")
             member.record(row | pack.logged_row(index, step))
 
     def _save(self, step: int) -> None:

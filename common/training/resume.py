@@ -12,8 +12,8 @@ from common.errors import WithheldError
 from common.training import checkpoints
 from common.training.attributes import Attributes
 from common.training.hooks import overrides
+from common.training.loader_position import LoaderPosition
 from common.training.logged import logged_state, restore_logged
-from common.training.place import LoaderPlace
 from common.training.randomness import random_state, set_random_state
 
 RESUME_PATH = "the cell's checkpoint"  # a `ckpt_path` that only `LoadedCheckpoint` can open
@@ -55,7 +55,7 @@ class TrainerState:
     def __init__(self, trainer: Trainer, device: torch.device) -> None:
         self._trainer, self._device = trainer, device
         self._attributes = Attributes()
-        self.place: LoaderPlace | None = None
+        self.loader_position: LoaderPosition | None = None
 
     def watch(self, model: LightningModule) -> None:
         """Start tracking the attributes of the model, the datamodule and the callbacks.
@@ -80,12 +80,12 @@ class TrainerState:
 
     def state_dict(self) -> dict[str, Any]:
         trainer, model = self._trainer, self._trainer.lightning_module
-        assert self.place is not None
+        assert self.loader_position is not None
         accumulates = trainer.accumulate_grad_batches > 1 or not model.automatic_optimization
         return {
             "lightning": self._lightning_checkpoint(),
             "attributes": self._attributes.save(),
-            "place": self.place.state_dict(),
+            "place": self.loader_position.state_dict(),
             "logged": logged_state(trainer),
             "gradients": [p.grad for p in model.parameters()] if accumulates else [],
             "should_stop": trainer.should_stop,
@@ -105,13 +105,13 @@ class TrainerState:
         reset them.
         """
         trainer: Any = self._trainer
-        assert self.place is not None
+        assert self.loader_position is not None
         trainer.strategy.load_optimizer_state_dict(state["lightning"])
         for callback in trainer.callbacks:
             saved = state["lightning"]["callbacks"].get(callback.state_key)
             if saved and not _is_builtin(callback):
                 callback.load_state_dict(saved)
-        self.place.load_state_dict(state["place"])
+        self.loader_position.load_state_dict(state["place"])
         self._attributes.restore(state["attributes"])
         restore_logged(trainer, state["logged"])
         for parameter, gradient in zip(

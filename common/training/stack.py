@@ -82,7 +82,7 @@ class Stack:
         return {name: chunk.view(shape) for (name, shape), chunk in chunks}
 
 
-def runs_of(values: Sequence[object]) -> list[slice]:
+def equal_runs(values: Sequence[object]) -> list[slice]:
     """Return a slice for each run of equal consecutive values."""
     lengths = [len([*equal]) for _, equal in itertools.groupby(values)]
     ends = itertools.accumulate(lengths)

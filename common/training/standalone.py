@@ -30,4 +30,4 @@ def train_in_folder(
         raise WithheldError(f"{cause} {if_diverged}".strip())
 
     member = Member(fit, settings, device, folder, on_validation, fail)
-    train_alone(member, start=max(checkpoints.steps_in(folder)))
+    train_alone(member, start=max(checkpoints.saved_steps(folder)))

@@ -54,7 +54,7 @@ class Termination:
         self.requested = True
 
     @contextmanager
-    def awaited(self) -> Iterator[None]:
+    def handle_signals(self) -> Iterator[None]:
         """Wrap `Trainer.fit`, so that SIGTERM and Ctrl-C both raise `Interrupted`.
 
         Lightning alone would exit with status 0 on SIGTERM and 1 on Ctrl-C.

@@ -19,7 +19,7 @@ from common.training.randomness import random_state, set_random_state
 BRIEF_BATCHES, BRIEF_SECONDS = 4, 0.1  # an epoch within both limits is "brief"
 
 
-class LoaderPlace:
+class LoaderPosition:
     def __init__(self, trainer: Trainer, fetcher: Any, device: torch.device) -> None:
         self._trainer, self._fetcher, self._device = trainer, fetcher, device
         self._loaders = fetcher.combined_loader.flattened
