@@ -3,12 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 TABLES := $(subst /,-,$(patsubst conf/experiment/%.yaml,table/%,$(wildcard conf/experiment/*/*.yaml)))
 
-.PHONY: help setup quick test lint bench scaling paper dashboard $(TABLES)
+.PHONY: help setup quick test test-slow lint bench scaling paper dashboard $(TABLES)
 
 help: ## list the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
 	@printf '\nEach of these trains what is missing and builds one report:\n'
 	@printf 'make %s\n' $(sort $(TABLES))
 
@@ -16,8 +17,11 @@ setup: $(READY) ## build .venv with the pinned versions
 
 quick: table-opm-quick ## reproduce the OPM result with a small model
 
-test: lint ## lint, type-check and run the tests
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+test: $(READY) ## run the quick tests; they download nothing
+	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(READY) ## run the rest: Slurm, the docs' commands, the wheel, a real model
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/ruff check .

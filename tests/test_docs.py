@@ -1,5 +1,6 @@
 """Each command in the docs, as it is written there, on configs that are cut to a tiny scale."""
 
+import importlib
 import os
 import re
 import shlex
@@ -123,6 +124,7 @@ class Shell:
         os.chdir(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.stem)
 def test_the_commands_of_each_page_run(shell, page):
     for rule in blocks(page, "yaml"):
@@ -132,8 +134,27 @@ def test_the_commands_of_each_page_run(shell, page):
         print(f"$ {line}")
         if not any(mark in line for mark in ELSEWHERE):
             shell(line)
+    notebook = {"__name__": "__main__"}
     for program in blocks(page, "python"):
-        exec(program, {"__name__": "__main__"})
+        exec(program, notebook)
+
+
+@pytest.mark.parametrize("name", ["study", "fit", "results"])
+def test_the_reference_page_has_every_public_name(name):
+    page = (CHECKOUT / "docs/reference.md").read_text()
+    section = page.split(f"## `common.{name}`")[1].split("\n## ")[0]
+    firsts = " ".join(row.split("|")[1] for row in section.splitlines() if row.startswith("| `"))
+    assert {*re.findall(r"`(\w+)", firsts)} == {*importlib.import_module(f"common.{name}").__all__}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_each_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_each_command_that_needs_other_machines_has_a_test_on_stand_ins():

@@ -4,6 +4,7 @@ Each folder of `tests/stored` holds a store, the overrides that made it, and its
 a `conf` folder is of the tutorial's study.
 """
 
+import importlib
 import json
 import shutil
 from pathlib import Path
@@ -47,3 +48,32 @@ def test_labels_that_format_1_opened_stay_spent_and_its_verdict_is_remembered(to
     assert "'sharing' was inconclusive when" in toy.json("report")["standing"]
     toy.edit("conf/experiment/addition/orders.yaml", "modulus: 13", "modulus: 11")
     assert "opened its labels first" in toy.train()["standing"]
+
+
+def test_the_names_that_earlier_docs_and_examples_imported_are_still_there():
+    names = {
+        "common.callbacks.mastery": "MasteryGate",
+        "common.callbacks.selection": "ObservedCellSelection",
+        "common.cli": "main",
+        "common.experiment.library": "experiment",
+        "common.input_file": "InputFile",
+        "common.models.decoder": "Decoder DecoderSize",
+        "common.models.sharing": "SharedModules",
+        "common.models.text": "Alphabet answered",
+        "common.reporting.document": "Document Table",
+        "common.reporting.findings": "Findings Outcome Verdict",
+        "common.seeds": "stream",
+        "common.settings": "AnalysisPlan Count DataSettings Fraction Recipe",
+        "common.stats.paired": "mean_interval",
+        "common.store.data": "Dataset Generated Split",
+        "common.store.finished": "FinishedGrid",
+        "common.training.dropout": "Dropout",
+        "common.training.fit": "Batch Fit MemberCallback",
+        "common.training.sampler": "BalancedSampler",
+        "opm.generate": "generate",
+        "opm.inputs": "cells_of encode",
+        "opm.task": "CELLS",
+        "opm.train": "architecture",
+    }
+    for module, listed in names.items():
+        assert {*listed.split()} <= {*dir(importlib.import_module(module))}, module

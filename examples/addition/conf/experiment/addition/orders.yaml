@@ -19,6 +19,6 @@ grid:
 
 data: {seed: 100, modulus: 13}
 width: 32
-trainer: {max_steps: 300, lr: 0.01, validate_every: 100}
+trainer: {max_steps: 300, lr: 0.01, validate_every: 100, snapshot_every: 50}
 launch: {largest_pack: {cpu: 5}}
 plan: {margin: 0.1, min_seeds: 5}
