@@ -31,7 +31,7 @@ LINES = {
         "experiment=owner_field/paper",
         *TINY_OWNER_FIELD,
         "foundation=narrow",
-        "condition=symbolic,low_rank",
+        "condition=low_rank",
         "coverage=8",
     ),
     "peer_experts": lambda llama: (

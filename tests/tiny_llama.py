@@ -1,6 +1,9 @@
 """A random Llama with a tokeniser of its own, small enough to run whole protocols in seconds."""
 
+import json
+
 import torch
+import yaml
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
@@ -23,7 +26,8 @@ def write_llama(folder, seed, layers, tied=True):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    texts = [*QUESTIONS.values(), (CONFIGS / "study" / "peer_experts.yaml").read_text()]
+    reading = yaml.safe_load((CONFIGS / "study/peer_experts.yaml").read_text())["graph"]["reading"]
+    texts = [*QUESTIONS.values(), json.dumps(reading)]
     words.train_from_iterator(texts, trainer)
     tokenizer = PreTrainedTokenizerFast(
         tokenizer_object=words, eos_token="<|im_end|>", pad_token="<|im_end|>"

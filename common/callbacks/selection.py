@@ -33,8 +33,8 @@ class ObservedCellSelection(MemberCallback):
         self.present = {names[pair]: pair for pair in cells.unique().tolist()}
         if leaked := sorted(self.present.keys() & withheld):
             raise WithheldError(
-                f"The validation set holds the withheld cell {leaked[0]}, so it cannot select a "
-                "checkpoint. Validate on observed cells only."
+                f"The validation set holds the withheld pair {leaked[0]}, so it cannot select a "
+                "checkpoint. Validate on observed pairs only."
             )
         self.correct, self.cells, self.tolerance = correct, cells, tolerance
         self.other = len(names)

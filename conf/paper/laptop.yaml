@@ -14,7 +14,7 @@ experiments:  # each with any overrides
   peer_experts/quick: []
 
 claims:
-  - published: Shared modules beat a generalist on withheld cells, by +0.426 [0.302, 0.492].
+  - published: Shared modules beat a generalist on withheld pairs, by +0.426 [0.302, 0.492].
     experiment: opm/quick
     verdict: h1
     scale: Width 64 and 2,000 steps (published, 192 and 50,000); five seeds.

@@ -286,7 +286,7 @@ def edited_checkout(tmp_path):
         ([("opm/recipe.py", "Fraction = 0.0", "Fraction = 0.5")], ["name", "weights", "plan"]),
         (
             [
-                ("common/callbacks/selection.py", "Validate on observed cells only.", "Do not."),
+                ("common/callbacks/selection.py", "Validate on observed pairs only.", "Do not."),
                 ("common/training/memory.py", "512 << 20", "256 << 20"),
                 ("common/launch/worker.py", "PROGRESS_SECONDS = 3", "PROGRESS_SECONDS = 4"),
                 ("opm/recipe.py", "    model: Model\n", "    model: Model\n    unused: int = 0\n"),

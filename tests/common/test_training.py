@@ -115,7 +115,7 @@ def test_selection_weights_cells_equally():
 
 
 def test_selection_refuses_a_withheld_cell():
-    with pytest.raises(WithheldError, match="withheld cell b"):
+    with pytest.raises(WithheldError, match="withheld pair b"):
         ObservedCellSelection(lambda _: None, torch.tensor([0, 1]), ["a", "b"], ["b"], 0)
 
 
