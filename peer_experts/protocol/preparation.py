@@ -111,7 +111,7 @@ def _recorded_conditions(
 
 def _weights(recipe: GraphRecipe, workspace: Workspace) -> GraphWeights:
     names = (recipe.graph.interpreter, recipe.tuning.model)
-    models = {name: recorded_model(name, workspace) for name in set(names)}
+    models = {name: recorded_model(name, workspace) for name in dict.fromkeys(names)}
     return GraphWeights.of(
         models[names[0]],
         models[names[1]],
