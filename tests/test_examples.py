@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.lab import TINY_OPM
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -22,6 +24,11 @@ def test_a_study_outside_the_checkout_gets_packs_sealing_and_a_verdict(toy, monk
     assert not (toy.root / "ledger").exists()
     report = toy.train(orders)
     assert (report["confirmatory"], report["verdicts"]) == (True, {"sharing": "supported"})
+    curves = toy.grid(orders).findings().curves
+    assert sorted({row["step"] for row in curves}) == [50, 100, 150, 200, 250, 300]
+    last = [r["accuracy"] for r in curves if (r["condition"], r["step"]) == ("shared_table", 300)]
+    assert sum(last) / 5 == pytest.approx(report["metrics"]["accuracy/shared_table"])
+    assert Path(report["dir"], "figures/curves.png").exists()
     assert max(len(manifest["pack"]) for manifest in toy.manifests(orders)) > 1
 
 

@@ -3,6 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,13 @@ from common.store.workspace import Workspace
 from common.training.member import Member
 from common.training.randomness import random_state, set_random_state
 
+# Lightning's hooks in which a module may add layers, such as a moving average of its weights.
+_BUILDING_HOOKS = (("setup", "fit"), ("configure_model",), ("on_fit_start",), ("on_train_start",))
+
+
+class CannotRestore(WithheldError):
+    """Stored weights cannot be used outside the process that trained them."""
+
 
 def fresh_model(
     cell: Cell, data: Dataset, workspace: Workspace, names: Collection[str]
@@ -30,10 +38,12 @@ def fresh_model(
     if not isinstance(member, Member):
         raise WithheldError(f"{cell.label} has no model: its `train` returns NoTraining.")
     model = member.fit.model
-    if set(names) - model.state_dict().keys():  # Lightning's hooks for building layers late
-        with member.use_random_state():
-            model.setup("fit")
-            model.configure_model()
+    with member.use_random_state():
+        for hook, *arguments in _BUILDING_HOOKS:
+            if set(names) - model.state_dict().keys():
+                # A hook may go on to use the Trainer. Loading then says if a layer is missing.
+                with suppress(RuntimeError, AttributeError):
+                    getattr(model, hook)(*arguments)
     return ModelState(cell, member)
 
 
@@ -41,9 +51,9 @@ def restore_or_explain(model: ModelState, weights: bytes, state: bytes | None) -
     try:
         model.restore(weights, state)
     except (RuntimeError, LookupError) as error:
-        raise WithheldError(
-            f"The stored weights of {model.cell.label} do not fit the model that `train` builds. "
-            "Either its code has changed, or training changes its layers, as pruning does. "
+        raise CannotRestore(
+            "The stored weights do not fit the model that `train` builds. Either its code has "
+            "changed, or training changes its layers, as pruning does. "
             f"{' '.join(str(error).split())[:300] or describe(error)}"
         ) from None
 

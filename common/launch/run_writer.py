@@ -18,6 +18,7 @@ from common.files import PARTIAL, read_checked, write_record
 from common.launch import extend
 from common.launch.job import Failures
 from common.launch.model_state import ModelState
+from common.launch.restore import CannotRestore
 from common.launch.snapshots import Snapshots, predict_snapshots
 from common.launch.stages import call_predict, call_train, conclude
 from common.store.data import Dataset, to_parquet
@@ -234,7 +235,11 @@ class RunWriter:
 
         with self.stage(target := cell.study.predict.target):
             store(None, call_predict(cell, self.data, member, workspace))
-            predict_snapshots(cell, self.data, workspace, trained["snapshots"], store)
+            try:
+                predict_snapshots(cell, self.data, workspace, trained["snapshots"], store)
+            except CannotRestore as error:  # the training is still good, so the cell is done
+                self.remark(f"The snapshots have no predictions. {error}")
+                files = {name: files[name] for name in files.keys() & {PREDICTIONS}}
         if faults:
             self._fail(faults[0])
             return
@@ -251,6 +256,7 @@ class RunWriter:
                 "fingerprint": self.data.fingerprint,
             },
             "parent": self._parent_record(),
+            "remarks": [*dict.fromkeys([*trained["remarks"], *self.remarks])],
             "files": trained["files"] | files,
             "evidence": trained["evidence"] | workspace.evidence,
             "predicted": {

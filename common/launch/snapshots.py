@@ -11,11 +11,10 @@ from pathlib import Path
 import pandas as pd
 import safetensors.torch
 
-from common.errors import WithheldError
 from common.experiment.cell import Cell
 from common.files import write_bytes
 from common.launch.model_state import ModelState
-from common.launch.restore import fresh_model, restore_or_explain
+from common.launch.restore import CannotRestore, fresh_model, restore_or_explain
 from common.launch.stages import call_predict, weights_of
 from common.store.data import Dataset
 from common.store.runs import SNAPSHOTS, STATE, WEIGHTS, Run
@@ -79,9 +78,9 @@ def predict_snapshots(
             with without_trainer(model.member.fit.model):
                 on_predictions(step, call_predict(cell, data, model.member, scratch))
         except NotPackable:
-            raise WithheldError(
+            raise CannotRestore(
                 "`predict` uses the model's Trainer, and a snapshot has none. Keep what it needs "
-                "in an attribute of the model, or set trainer.snapshot_every=null."
+                "in an attribute of the model."
             ) from None
 
 

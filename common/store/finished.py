@@ -36,11 +36,14 @@ class FinishedRun:
     @property
     def snapshots(self) -> list[int]:
         """The steps at which `trainer.snapshot_every` kept weights and predictions."""
-        return self.run.snapshots
+        files = self.run.manifest["files"]
+        return [step for step in self.run.snapshots if self.run.file_at(step, PREDICTIONS) in files]
 
     def predictions(self, step: int | None = None) -> pd.DataFrame:
         """Return the predictions of the stored weights, or of the snapshot at `step`."""
-        rows = from_parquet(self.run.content(self.run.file_at(step, PREDICTIONS)))
+        if (name := self.run.file_at(step, PREDICTIONS)) not in self.run.manifest["files"]:
+            raise WithheldError(f"{self.run.log_file} says why step {step} has no predictions.")
+        rows = from_parquet(self.run.content(name))
         if fault := prediction_fault(rows, self.data):
             raise WithheldError(f"The run {self.run.name} {fault}. {self.run.remedy}")
         return rows

@@ -36,26 +36,30 @@ def history(folder):
 def under_a_stock_trainer(lab, manifest):
     """With nothing of ours but the study's `train` and its sampler."""
     recipe = stages.ZooRecipe.model_validate(manifest["config"])
-    own = recipe.trainer
+    settings = recipe.trainer
     lightning.seed_everything(recipe.seed, verbose=False)
     fit = stages.train(recipe, Dataset(lab.root / manifest["data"]["folder"]))
     if type(fit.model).configure_optimizers is lightning.LightningModule.configure_optimizers:
-        arguments = {"lr": own.lr, **own.optimizer.arguments}
-        if (name := own.optimizer.target.rpartition(".")[2]) == "AdamW":
-            arguments |= {"betas": own.betas, "weight_decay": own.weight_decay, "fused": True}
+        arguments = {"lr": settings.lr, **settings.optimizer.arguments}
+        if (name := settings.optimizer.target.rpartition(".")[2]) == "AdamW":
+            arguments |= {
+                "betas": settings.betas,
+                "weight_decay": settings.weight_decay,
+                "fused": True,
+            }
         optimizer = getattr(torch.optim, name)
         fit.model.configure_optimizers = lambda: optimizer(fit.model.parameters(), **arguments)
     batches = UserList(  # Lightning would take a list for several loaders
         {key: rows[index] for key, rows in fit.rows.items()}
-        for index in fit.sampler.block(0)[: own.max_steps if fit.rows else 0]
+        for index in fit.sampler.block(0)[: settings.max_steps if fit.rows else 0]
     )
     trainer = lightning.Trainer(
         accelerator="cpu",
-        max_steps=own.max_steps,
-        max_epochs=own.max_epochs,
-        gradient_clip_val=own.clip,
-        accumulate_grad_batches=own.accumulate_grad_batches,
-        val_check_interval=own.validate_every * own.accumulate_grad_batches,
+        max_steps=settings.max_steps,
+        max_epochs=settings.max_epochs,
+        gradient_clip_val=settings.clip,
+        accumulate_grad_batches=settings.accumulate_grad_batches,
+        val_check_interval=settings.validate_every * settings.accumulate_grad_batches,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
         callbacks=[*fit.callbacks],

@@ -13,7 +13,28 @@ from common.launch import extend
 from tests.lab import IN_PROCESS, Lab
 
 CONSTANT = "trainer.final_lr=null"
-LAYERS_CHANGE = ("Pruned",)
+# Those of the zoo that keep state in a different way each.
+KINDS = (
+    "Tied",
+    "BatchNorm",
+    "OurDropout",
+    "Logging",
+    "TorchDropout",
+    "LateByCounter",
+    "Hooks",
+    "Metrics",
+    "TwoOptimizers",
+    "Groups",
+    "Replay",
+    "Loaded",
+    "StopsEarly",
+    "Augmented",
+    "BriefEpochs",
+    "Pruned",
+    "FromDataModule",
+    "Finetuned",
+)
+START_AGAIN = ("Groups", "StopsEarly", "Pruned")
 
 
 def weights(path):
@@ -109,7 +130,7 @@ def test_too_many_snapshots_are_refused_before_any_work(toy):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [kind for kind in kinds.KINDS if kind != "LateByIterator"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_module_goes_on_and_is_loaded_as_it_was_stored(zoo, monkeypatch, kind):
     module = getattr(kinds, kind)
     classes = [each for each in module.__mro__ if each.__module__ == kinds.__name__]
@@ -117,15 +138,19 @@ def test_each_kind_of_module_goes_on_and_is_loaded_as_it_was_stored(zoo, monkeyp
         # All kinds lie in one file, which counts whole, and some of the others read the length.
         monkeypatch.setattr(extend, "_training_code", lambda cell: ())
     line = (f"kind={kind}", *module.overrides, "seed=0" if module.alone else "launch.pack_size=2")
-    line += ("trainer.snapshot_every=16",) * (kind not in LAYERS_CHANGE)
-    zoo.train(*line)
-    expected = zoo.results(*line)
-    zoo.root = zoo.folder / "in two parts"
+    line += ("trainer.snapshot_every=16",)
+
+    def results():  # equal attributes need not pickle to equal bytes
+        return [
+            {k: v for k, v in files.items() if "state" not in k} for files, _ in zoo.results(*line)
+        ]
+
+    said = zoo("run", IN_PROCESS, *line).err
+    assert ("The snapshots have no predictions" in said) == (kind == "Pruned")
+    expected, zoo.root = results(), zoo.folder / "in two parts"
     zoo.train(*line, "trainer.max_steps=28")
-    zoo.train(*line)
-    assert zoo.results(*line) == expected
-    print(
-        "WENT", kind, zoo.manifests(*line)[0]["shorter_run"], zoo.manifests(*line)[0]["lost_state"]
-    )
+    said = zoo("run", IN_PROCESS, *line).err
+    assert ("went on from step" in said) == (kind not in START_AGAIN)
+    assert results() == expected
     cell = zoo.grid(*line).cell(seed=0)
     torch.testing.assert_close(cell.model().state_dict(), weights(cell.run.folder), rtol=0, atol=0)
