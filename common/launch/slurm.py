@@ -3,12 +3,14 @@
 import getpass
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NoReturn
 
@@ -20,6 +22,7 @@ from common.errors import Interrupted, UsageError, WithheldError, describe
 from common.experiment.cell import Cell
 from common.launch.devices import Capacity
 from common.launch.job import Job, launched_runs
+from common.launch.slurm_environment import submitting_environment
 from common.settings import ONE_DEVICE, Count, Settings, Text
 
 
@@ -63,18 +66,32 @@ class SlurmLauncher(Settings):
             )
         return Capacity(self.cuda, slots=1)  # so packs are full; the queue holds any number
 
-    def submit(self, jobs: Sequence[Job], after: Sequence[str]) -> str:
-        """Queue one array, to start when the Slurm jobs `after` have ended. Returns its id."""
-        executor = submitit.SlurmExecutor(Path(jobs[0].options.root, "slurm", "%j"))
-        executor.update_parameters(**self._parameters(jobs[0].experiment, after))
+    @contextmanager
+    def executor(
+        self, root: Path, name: str, after: Sequence[str] = ()
+    ) -> Iterator[submitit.SlurmExecutor]:
+        """Yield an executor with these settings, whose logs go under `root`.
+
+        Submit within the block. The tasks then inherit nothing from an allocation that this process
+        runs in, and import what it imports, whatever their working folder holds.
+        """
+        python = shlex.join([sys.executable, "-P"])
+        executor = submitit.SlurmExecutor(root / "slurm" / "%j", python=python)
+        parameters = self._parameters(name, after)
+        executor.update_parameters(**parameters)
         try:
-            with executor.batch():
-                tasks = [
-                    executor.submit(run_task, job.write(), self.cuda, self.max_requeues)
-                    for job in jobs
-                ]
+            with submitting_environment([*parameters, *parameters["additional_parameters"]]):
+                yield executor
         except FailedJobError as error:
             raise WithheldError(f"Slurm refused the job: {str(error).strip()}") from None
+
+    def submit(self, jobs: Sequence[Job], after: Sequence[str]) -> str:
+        """Queue one array, to start when the Slurm jobs `after` have ended. Returns its id."""
+        root = Path(jobs[0].options.root)
+        with self.executor(root, jobs[0].experiment, after) as executor, executor.batch():
+            tasks = [
+                executor.submit(run_task, job.write(), self.cuda, self.max_requeues) for job in jobs
+            ]
         for job, task in zip(jobs, tasks, strict=True):
             for cell in job.cells:
                 cell.run.clear_failure()
@@ -83,6 +100,7 @@ class SlurmLauncher(Settings):
         return str(tasks[0].job_id).partition("_")[0]
 
     def _parameters(self, name: str, after: Sequence[str]) -> dict[str, Any]:
+        import_path = os.pathsep.join(map(os.path.abspath, sys.path))
         passed_through = ("partition", "account", "qos", "constraint", "gres", "cpus_per_task")
         parameters = {key: getattr(self, key) for key in passed_through} | {
             "job_name": name.replace("/", "-"),
@@ -92,7 +110,9 @@ class SlurmLauncher(Settings):
             "array_parallelism": self.array_parallelism,
             "signal_delay_s": self.signal_delay_s,
             "dependency": f"afterany:{':'.join(after)}" if after else None,
-            "setup": [*self.setup],
+            "setup": [f"export PYTHONPATH={shlex.quote(import_path)}", *self.setup],
+            # In Slurm 22.05 a step does not inherit its job's CPUs, and some sites export nothing.
+            "srun_args": [f"--cpus-per-task={self.cpus_per_task}", "--export=ALL"],
             "stderr_to_stdout": True,
             "additional_parameters": {"requeue": True, **self.additional_parameters},
         }
