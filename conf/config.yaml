@@ -6,7 +6,6 @@ defaults:
   - paper: null
   - experiment: null
   - condition: null
-  - override hydra/sweeper: grid
   - override hydra/launcher: node
   - override hydra/help: withheld
   - override hydra/job_logging: none

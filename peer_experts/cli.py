@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from common.console import prepare_console
 from common.errors import exit_status
 from common.experiment.study import Extra
 from common.launch.devices import visible_gpus
@@ -28,6 +29,8 @@ ROUTES = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        prepare_console()
     options = _parser().parse_args(arguments)
     return exit_status(EXTRA.check) or exit_status(lambda: options.action(options))
 

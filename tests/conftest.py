@@ -6,7 +6,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_T
 import hypothesis
 import pytest
 
-from tests.lab import Lab, SumsLab, ToyLab
+from tests.lab import AdditionLab, Lab, SumsLab, ToyLab
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -22,6 +22,13 @@ def lab(tmp_path):
 @pytest.fixture
 def sums(tmp_path, monkeypatch):
     lab = SumsLab(tmp_path, monkeypatch)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def addition(tmp_path, monkeypatch):
+    lab = AdditionLab(tmp_path, monkeypatch)
     yield lab
     lab.close()
 

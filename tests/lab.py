@@ -143,9 +143,11 @@ class Lab:
 class ToyLab(Lab):
     """With its own copy of a small study, which a test may edit."""
 
+    STUDIES = Path(__file__).parent
+
     def __init__(self, folder, monkeypatch, experiment="toy/circle"):
         name = experiment.partition("/")[0]
-        self.source = Path(shutil.copytree(Path(__file__).parent / name, folder / name))
+        self.source = Path(shutil.copytree(self.STUDIES / name, folder / name))
         super().__init__(folder, f"--config-dir={self.source / 'conf'}", f"experiment={experiment}")
         self.faults, self.processes = folder / "faults", []
         self.faults.mkdir()
@@ -204,6 +206,15 @@ class ToyLab(Lab):
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
         forget_code()
+
+
+class AdditionLab(ToyLab):
+    """With its own copy of the tutorial's study."""
+
+    STUDIES, PLAN = Path(__file__).parents[1] / "examples", "conf/experiment/addition/orders.yaml"
+
+    def __init__(self, folder, monkeypatch):
+        super().__init__(folder, monkeypatch, "addition/orders")
 
 
 class SumsLab(ToyLab):

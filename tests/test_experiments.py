@@ -76,8 +76,9 @@ def test_the_wheel_runs_from_another_folder_that_has_a_conf_package_of_its_own(t
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     (elsewhere / "conf").mkdir(parents=True)
     (elsewhere / "conf" / "__init__.py").write_text("raise ImportError")
-    check = f"assert c.composer.CONFIGS.parent.samefile({str(site)!r})"
-    program = f"import sys, common.cli as c; {check}; sys.exit(c.main())"
+    check = f"assert composer.CONFIGS.parent.samefile({str(site)!r})"
+    imports = "import sys; from common import cli; from common.experiment import composer"
+    program = f"{imports}; {check}; sys.exit(cli.main())"
     line = [
         "run",
         "experiment=opm/quick",

@@ -8,6 +8,8 @@ import importlib
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from common.code import loaded, reach, sources
@@ -24,8 +26,8 @@ _checked = _process_start()  # a file that has not changed since then is as this
 _stamps: dict[str, int | None] = {}  # of the files that have been looked at
 
 
-def forget_edited_code() -> bool:
-    """If a study's source has changed, the next use imports and hashes it anew. Says whether."""
+def _study_files() -> tuple[dict[str, str], dict[str, str]]:
+    """Return the path of each imported study module, and the module of each file that was read."""
     packages = {name.partition(".")[0] for name in (*sources.parsed.values(), *loaded.targets)}
     modules = {
         name: path
@@ -35,7 +37,25 @@ def forget_edited_code() -> bool:
         and not sources.is_library(path)
     }
     files = {str(path): name for path, name in sources.parsed.items()}
-    files |= {path: name for name, path in modules.items()}
+    return modules, files | {path: name for name, path in modules.items()}
+
+
+@contextmanager
+def noting_fresh_code() -> Iterator[None]:
+    """Note the files first read meanwhile, so that a later check takes them for unedited."""
+    imported, start = {*sys.modules}, time.time_ns()
+    try:
+        yield
+    finally:
+        for path, name in _study_files()[1].items():
+            with suppress(OSError):
+                if name not in imported and (stamp := os.stat(path).st_ctime_ns) < start:
+                    _stamps.setdefault(path, stamp)
+
+
+def forget_edited_code() -> bool:
+    """If a study's source has changed, the next use imports and hashes it anew. Says whether."""
+    modules, files = _study_files()
     stamps = {path: os.stat(path).st_ctime_ns if os.path.exists(path) else None for path in files}
     edited = [path for path, stamp in stamps.items() if _has_changed(path, stamp)]
     if any(files[path].partition(".")[0] == "common" for path in edited):

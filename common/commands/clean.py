@@ -11,9 +11,10 @@ from rich.filesize import decimal
 
 from common.commands.request import Request
 from common.errors import UsageError
-from common.experiment.compose import OUTSIDE_RECIPE, compose_experiments, declared_studies
+from common.experiment.compose import compose_experiments, declared_studies
 from common.experiment.grid import Axis, axis
 from common.experiment.options import Options
+from common.experiment.points import OUTSIDE_RECIPE
 from common.experiment.stale import RunFilter, Unused, find_unused
 from common.store.runs import Run
 

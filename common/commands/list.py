@@ -1,12 +1,15 @@
 """`withheld list`: the experiments, one line each."""
 
 import json
+import sys
 
 from common.commands.request import Request
 
 
 def main(request: Request) -> None:
     descriptions = request.compose.experiments()
+    for file in request.compose.misnamed_experiments():
+        print(f"warning: {file} is left out until its name ends in .yaml.", file=sys.stderr)
     if request.command.as_json:
         print(
             json.dumps(

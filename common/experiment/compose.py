@@ -22,24 +22,22 @@ from common.experiment.grid import (
     Axis,
     axis,
     check_grid_size,
-    declared_grids,
-    effective_overrides,
-    points,
     quoted,
-    refuse_overruled,
 )
+from common.experiment.hydra_state import isolated_hydra
 from common.experiment.identity import Identities
 from common.experiment.options import Options
+from common.experiment.points import (
+    OUTSIDE_RECIPE,
+    composed_points,
+    experiment_choices,
+    split_by_grid,
+)
 from common.experiment.study import Study
 from common.files import digest
 from common.input_file import by_content
 from common.settings import AnalysisPlan, Settings, checked
 from common.store.provenance import is_committed
-
-OUTSIDE_RECIPE = {
-    *Options.model_fields,
-    *("description", "study", "condition_of", "grid", "plan", "exploratory"),
-}
 
 
 class _Declaration(Settings):
@@ -151,19 +149,14 @@ def _same_thresholds(recorded: Any, current: Any, non_default: Any) -> bool:
 
 def compose_experiments(compose: Composer, arguments: Sequence[str]) -> list[Experiment]:
     """Compose one experiment, or one for each value if a key outside its grid is swept."""
-    typed = effective_overrides(arguments)
-    choices = [override for override in typed if override.key == "experiment"]
-    if not choices:
+    if not (choices := experiment_choices(arguments)):
         raise UsageError("Name an experiment, as in experiment=<name>; `withheld list` shows them.")
     experiments = []
-    for choice in choices[0].overrides():
-        axes = {key for grid in grids_of(compose((choice,))) for key in grid}
-        on_grid = {override.key: override for override in typed if override.key in axes}
-        others = [override for override in typed if override.key not in (*axes, "experiment")]
-        refuse_overruled(typed, axes)
+    for choice in choices:
+        on_grid, others = split_by_grid(compose, choice, arguments)
         check_grid_size(MAX_SETTINGS, "settings", [others])
+        swept = [override.key for override in others if len(override.values) > 1]
         for fixed in itertools.product(*(override.overrides() for override in others)):
-            swept = [override.key for override in others if len(override.values) > 1]
             experiments.append(_build_experiment(compose, (choice, *fixed), on_grid, swept))
             if not on_grid:
                 _check_plan(experiments[-1])
@@ -182,39 +175,34 @@ def declared_studies(compose: Composer, arguments: Sequence[str]) -> list[tuple[
 
     Experiments may declare one study differently. The declaration with the most figures is used.
     """
-    named = [argument for argument in arguments if argument.startswith("experiment=")]
-    others = [argument for argument in arguments if argument not in named]
-    choices = named or [f"experiment={name}" for name in compose.experiments()]
+    others = [argument for argument in arguments if axis(argument).key != "experiment"]
+    choices = experiment_choices(arguments) or [f"experiment={n}" for n in compose.experiments()]
     by_name: dict[str, tuple[Study, Options]] = {}
-    for study, options in (_study_and_options(compose((choice, *others))) for choice in choices):
+    for choice in choices:
+        study, options = _study_and_options(compose.outline((choice, *others)))
         if study.name not in by_name or len(study.figures) > len(by_name[study.name][0].figures):
             by_name[study.name] = study, options
     return [*by_name.values()]
 
 
 def _study_and_options(config: DictConfig) -> tuple[Study, Options]:
-    values = _to_dict(OmegaConf.masked_copy(config, ["study", *Options.model_fields]))
+    values = _to_dict(config, ["study", *Options.model_fields])
     return checked(Study, values.pop("study", {}), "study"), checked(Options, values)
-
-
-def grids_of(config: DictConfig) -> list[dict[str, Axis]]:
-    return declared_grids(OmegaConf.to_container(config)["grid"])  # type: ignore[index,call-overload]
 
 
 def _build_experiment(
     compose: Composer, fixed: tuple[str, ...], named: Mapping[str, Axis], swept: Sequence[str]
 ) -> Experiment:
-    config = compose(fixed)
-    values = _to_dict(config)
+    config = compose.outline(fixed)
+    compose.refuse_hidden(_choices(config))
+    values = _to_dict(config, ["plan", "exploratory"])
     study, options = _study_and_options(config)
     cells: dict[str, Cell] = {}
     identities, choices = Identities(Path(options.root), study), set[str]()
-    for setting, seeds in points(grids_of(config), named):
-        point = compose((*fixed, *setting.values()))
-        choices |= {
-            f"{group}/{name}" for group, name in point.hydra.runtime.choices.items() if name
-        }
-        for cell in _build_cells(point, [*setting], seeds, identities, options):
+    for point, keys, seeds in composed_points(compose, fixed, named):
+        compose.refuse_hidden(_choices(point) - choices)
+        choices |= _choices(point)
+        for cell in _build_cells(point, keys, seeds, identities, options):
             for relative in _lineage(cell):
                 cells.setdefault(relative.name, relative)
     typed = [f"{override.prefix}={','.join(override.values)}" for override in named.values()]
@@ -237,11 +225,16 @@ def _build_experiment(
     )
 
 
+def _choices(config: DictConfig) -> set[str]:
+    return {f"{group}/{name}" for group, name in config.hydra.runtime.choices.items() if name}
+
+
 def _swept_value(config: DictConfig, key: str, fixed: Sequence[str]) -> Any:
     """Return a group's option, number or string as the config has it, and other values as typed."""
     if choice := config.hydra.runtime.choices.get(key):
         return choice
-    value = OmegaConf.select(config, key, default=None)
+    with isolated_hydra(config):
+        value = OmegaConf.select(config, key, default=None)
     if isinstance(value, str | int | float):
         return value
     return next(
@@ -280,13 +273,18 @@ def _lineage(cell: Cell) -> list[Cell]:
     return [*_lineage(cell.parent), cell] if cell.parent else [cell]
 
 
-def _to_dict(config: DictConfig) -> dict[str, Any]:
+def _to_dict(config: DictConfig, keys: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the resolved values of these top-level keys, or of all but `hydra` and `seed`."""
     # `seed` stays missing here, so that an interpolation of it fails rather than reads one value.
-    keys = [str(key) for key in config if key not in ("hydra", "seed")]
-    values: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(config, keys), resolve=True, throw_on_missing=True
-    )
-    return dict(values)
+    values = {}
+    with isolated_hydra(config):
+        for key in map(str, config):
+            if key in keys if keys else key not in ("hydra", "seed"):
+                value = config[key]
+                if OmegaConf.is_config(value):
+                    value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+                values[key] = value
+    return values
 
 
 def _select(values: Any, key: str) -> Any:

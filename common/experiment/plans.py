@@ -7,8 +7,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from common.errors import UsageError, WithheldError, describe
-from common.experiment.compose import Experiment, compose_experiments, grids_of
+from common.experiment.compose import Experiment, compose_experiments
 from common.experiment.grid import quoted
+from common.experiment.points import grids_of
 
 _UNREADABLE = (UsageError, HydraException, OmegaConfBaseException)
 

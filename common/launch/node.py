@@ -20,6 +20,7 @@ from common.errors import UsageError
 from common.launch.devices import Capacity, Devices, Slot, capacity_of, find_slots
 from common.launch.job import Failures, Job
 from common.settings import Count, Settings
+from common.turns import letting_others_run
 
 LEASE_POLL_SECONDS = 0.2
 GRACE_SECONDS = 60  # for a worker to write its checkpoint
@@ -92,7 +93,7 @@ def _jobs_to_retry(job: Job, cause: str, failures: Failures, retried: set[Job]) 
 
 def _poll_replies(workers: Sequence["_Worker"]) -> list["_Worker"]:
     """Wait briefly, and return the workers that have replied or died."""
-    with selectors.DefaultSelector() as selector:
+    with letting_others_run(), selectors.DefaultSelector() as selector:
         for worker in workers:
             if worker.job:
                 selector.register(worker.replies, selectors.EVENT_READ, worker)

@@ -12,10 +12,11 @@ from common.experiment.compose import Experiment
 from common.experiment.grid import axis, quoted
 from common.experiment.scores import run_with_history, scores_of
 from common.experiment.study import Study
-from common.notebook.session import compose, exclusively, split_config_dir
+from common.notebook.session import compose, split_config_dirs
 from common.settings import AnalysisPlan
 from common.store.history import read_history
 from common.store.runs import Run, State
+from common.turns import exclusively
 
 if TYPE_CHECKING:
     from common.reporting.document import Report
@@ -68,7 +69,7 @@ class ExperimentGrid:
     """Each call reads the configs, the code and the store as they are then, as a command would."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        self._config_dir, self._overrides = split_config_dir(arguments)
+        self._config_dirs, self._overrides = split_config_dirs(arguments)
         roots = {experiment.root for experiment in self.experiments()}
         if len(roots) == 1:  # so that it outlasts a change of the working directory
             others = [override for override in self._overrides if axis(override).key != "root"]
@@ -82,7 +83,7 @@ class ExperimentGrid:
     def experiments(self) -> list[Experiment]:
         """One, or one for each value where a key outside the grid is swept."""
         with exclusively():
-            return compose(self._config_dir, self._overrides)
+            return compose(self._config_dirs, self._overrides)
 
     @property
     def cells(self) -> list[GridCell]:

@@ -227,7 +227,7 @@ class Run:
 
     def log(self, line: str) -> None:
         try:
-            with self.log_file.open("a") as file:
+            with self.log_file.open("a", encoding="utf-8", errors="replace") as file:
                 file.write(f"{now()} {line}\n")
         except OSError as error:
             error.filename = str(self.log_file)

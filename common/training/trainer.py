@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,11 @@ def build_trainer(
     )
 
 
+def _on_sigterm(handler: Any) -> None:
+    if threading.current_thread() is threading.main_thread():  # no other thread hears a signal
+        signal.signal(signal.SIGTERM, handler)
+
+
 class Termination:
     """Records SIGTERM, so that training can save at the end of its step and then stop."""
 
@@ -48,7 +54,7 @@ class Termination:
         self.requested = False
 
     def listen(self) -> None:
-        signal.signal(signal.SIGTERM, self._request)
+        _on_sigterm(self._request)
 
     def _request(self, *_: object) -> None:
         self.requested = True
@@ -73,6 +79,6 @@ class Termination:
             if not self.requested:  # the same signal also kills a DataLoader's workers
                 raise
         finally:
-            signal.signal(signal.SIGTERM, handler)
+            _on_sigterm(handler)
         if self.requested:
             raise Interrupted

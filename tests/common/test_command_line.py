@@ -71,8 +71,7 @@ def test_list_shows_the_shipped_experiments_and_a_users_own(toy):
 def test_hydras_own_flags_work(capsys):
     assert cli.main(["run", "experiment=opm/paper", "condition=proc_clone", "--cfg", "job"]) == 0
     assert "max_steps: 50000" in capsys.readouterr().out
-    with pytest.raises(SystemExit, match="0"):
-        cli.main(["run", "experiment=opm/quick", "--help"])
+    assert cli.main(["run", "experiment=opm/quick", "--help"]) == 0
     assert "accept_stale" in capsys.readouterr().out
 
 

@@ -117,7 +117,7 @@ def test_runs_and_histories_import_no_torch(toy):
     ("call", "message"),
     [
         (lambda toy: toy.grid("widht=3"), "Unknown key 'widht'"),
-        (lambda toy: toy.grid("--json"), "not --json"),
+        (lambda toy: toy.grid("--json"), "--json is no flag of this call"),
         (lambda toy: experiment("--config-dir=nowhere"), "not a folder"),
         (lambda toy: toy.grid().cell(condition="narrow"), "2 cells have .* seed=0,1"),
         (lambda toy: toy.grid().cell(seed=7), "No cells have .* seed=0,1"),

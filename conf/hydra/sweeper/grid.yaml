@@ -1,1 +1,0 @@
-_target_: hydra_plugins.withheld_sweeper.GridSweeper
