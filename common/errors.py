@@ -21,6 +21,14 @@ class UsageError(WithheldError):
     status = 2
 
 
+class MachineFault(WithheldError):
+    """The machine cannot run a job, whichever cells are in it."""
+
+
+class DeviceFault(MachineFault):
+    """One device cannot run a job, though another may."""
+
+
 class Interrupted(SystemExit):
     """A signal stopped the work. The exit status is the shell's usual 128 + signal."""
 

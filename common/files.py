@@ -58,8 +58,12 @@ def _atomic_write(path: Path, mode: int) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if path.exists())
+
+
 def check_writable(root: Path) -> None:
-    folder = next(path for path in (root, *root.parents) if path.exists())
+    folder = nearest_existing(root)
     if not os.access(folder, os.W_OK):
         raise UsageError(
             f"{folder} is read-only, and this command writes to the store there. Give `root=` a "

@@ -6,6 +6,7 @@ docs/reference.md describes each name.
 from common.callbacks.budget import BudgetRecord
 from common.callbacks.mastery import MasteryGate
 from common.callbacks.selection import ObservedCellSelection
+from common.launch.cards import tried_device
 from common.models.block import Block
 from common.models.decoder import Decoder, DecoderSize, Span
 from common.models.initialisation import draw, initialise
@@ -16,6 +17,7 @@ from common.models.sharing import SharedModules
 from common.models.symbolic import Atom, Rule, SymbolicOracle
 from common.models.text import CHUNK, Alphabet, answered, span_of
 from common.models.text_task import ExactMatch, TextDecoder, TextTask
+from common.training.bf16 import has_native_bf16
 from common.training.callback import MemberCallback
 from common.training.dropout import Dropout
 from common.training.fit import Batch, Fit, NoTraining
@@ -56,9 +58,11 @@ __all__ = [
     "TextTask",
     "answered",
     "draw",
+    "has_native_bf16",
     "initialise",
     "keep_freed_memory",
     "prepare_process",
     "span_of",
     "train_in_folder",
+    "tried_device",
 ]

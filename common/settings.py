@@ -30,7 +30,8 @@ Units = Annotated[Count, Field(ge=2)]  # seeds or worlds that a verdict needs; o
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) is int else v)]  # YAML's 12 too
 Name = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
-_PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
+FP32, BF16 = "32-true", "bf16-mixed"
+_PRECISIONS = {"32": FP32, "fp32": FP32, "bf16": BF16}
 Precision = Annotated[
     Literal["32-true", "bf16-mixed"], BeforeValidator(lambda p: _PRECISIONS.get(str(p), p))
 ]
@@ -187,6 +188,14 @@ class AnalysisPlan(Settings):
 
 
 S = TypeVar("S", bound=Settings)
+
+
+def with_fp32(settings: S) -> S:
+    """Copy `settings`, with fp32 as the precision of every trainer in them."""
+    if isinstance(settings, TrainerSettings):
+        return settings.model_copy(update={"precision": FP32})
+    nested = {name: with_fp32(value) for name, value in settings if isinstance(value, Settings)}
+    return settings.model_copy(update=nested)
 
 
 def checked(kind: type[S], values: Mapping[str, Any], under: str = "") -> S:

@@ -18,6 +18,7 @@ from common.files import (
 )
 from common.input_file import InputFile
 from common.leakage import leak, normalised
+from common.locks import file_lock
 from common.seeds import stream, stream_seed
 from common.settings import (
     AnalysisPlan,
@@ -93,6 +94,7 @@ __all__ = [
     "describe",
     "digest",
     "file_hash",
+    "file_lock",
     "leak",
     "normalised",
     "read_record",

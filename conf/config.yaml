@@ -27,6 +27,7 @@ launch:
   compile: auto      # torch.compile the training step: true, false, or where it repays
   compile_from: {cpu: null, cuda: null}  # for `auto`: steps of one shape, for each worker
   threads: 1         # for each worker
+  fp32_fallback: false  # train a bf16 recipe in fp32 on a device that would only emulate bf16
 
 # Set by the experiment's file and by the condition's.
 description: ""

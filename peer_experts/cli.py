@@ -122,7 +122,7 @@ def _ask(options: argparse.Namespace) -> None:
         answers = _as_one_owner(folder, options.questions, gpus, cpu_count())
     else:
         devices = [f"cuda:{rank % gpus}" if gpus else "cpu" for rank in range(OWNERS)]
-        with Owners(folder, devices, cpu_count()) as owners:
+        with Owners(folder, devices, cpu_count(), fp32_fallback=True) as owners:
             answers = owners.answer(options.questions)
     if answers and options.json:
         print(json.dumps([_as_dict(answer) for answer in answers], indent=1, ensure_ascii=False))
@@ -142,7 +142,8 @@ def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int)
     device = f"cuda:{local_rank % gpus}" if gpus else "cpu"
     in_flight = RING_SIZE if local_size == 1 or gpus >= local_size else 1
     owner = start_owner(
-        folder, Placement(rank, "env://", device, cores, gpus >= local_size, in_flight)
+        folder,
+        Placement(rank, "env://", device, cores, gpus >= local_size, in_flight, fp32_fallback=True),
     )
     if isinstance(owner, Relay):
         owner.serve()

@@ -27,13 +27,19 @@ class Owners:
     """A context manager that runs the four owners of the graph in `folder`.
 
     As with any use of `multiprocessing`, a script needs a `__main__` guard. Owners that share a
-    device take turns on it. With a device each, they work on three batches at once.
+    device take turns on it. With a device each, they work on three batches at once. With
+    `fp32_fallback`, an owner whose device lacks bf16 serves its weights in fp32.
     """
 
     def __init__(
-        self, folder: Path, devices: Sequence[str] = ("cpu",) * OWNERS, threads: int = 1
+        self,
+        folder: Path,
+        devices: Sequence[str] = ("cpu",) * OWNERS,
+        threads: int = 1,
+        fp32_fallback: bool = False,
     ) -> None:
         self.folder, self.devices, self.threads = Path(folder).absolute(), devices, threads
+        self.fp32_fallback = fp32_fallback
         self.processes: list[Any] = []
         self._pipes: list[Connection] = []
 
@@ -49,7 +55,9 @@ class Owners:
         try:
             for rank, device in enumerate(self.devices):
                 init_method = f"file://{self._rendezvous.name}/store"
-                placement = Placement(rank, init_method, device, self.threads, nccl, in_flight)
+                placement = Placement(
+                    rank, init_method, device, self.threads, nccl, in_flight, self.fp32_fallback
+                )
                 our_end, owner_end = context.Pipe()
                 process = context.Process(
                     target=_run_owner, args=(self.folder, placement, owner_end), daemon=True

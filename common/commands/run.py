@@ -19,9 +19,10 @@ from common.experiment.generate import ensure_data
 from common.experiment.study import Extra, load
 from common.files import check_writable
 from common.launch.devices import Capacity
+from common.launch.machine import check_locks
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.stock import StockLauncher
-from common.settings import ADAMW, checked
+from common.settings import ADAMW, BF16, checked
 
 
 def main(request: Request) -> None:
@@ -45,6 +46,8 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
         if experiment.options.logger.name == "tensorboard":
             Extra(name="tensorboard", module="tensorboard").check()
     _check_optimizers(missing)
+    for root in {experiment.root for experiment, _ in missing}:
+        check_locks(root)
     _announce(experiments, missing)
     if not (missing and launcher.waits):
         _generate_data(experiments)
@@ -53,6 +56,7 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
         return not missing
     first = min(cell.phase for _, cell in missing)
     with launcher.started(threads, sum(cell.phase == first for _, cell in missing)) as running:
+        _warn_of_precision(missing, running.devices)
         _generate_data(experiments)
         _load_reporting(experiments)
         failures = run_to_end(missing, running, capacity)
@@ -104,6 +108,15 @@ def _check_optimizers(missing: Missing) -> None:
         from common.training.optimizer import check_optimizer  # spares other grids torch's import
 
         check_optimizer(settings)
+
+
+def _warn_of_precision(missing: Missing, devices: Sequence[str]) -> None:
+    in_bf16 = (pair for pair in missing if pair[1].recipe.trainer.precision == BF16)
+    for launch in {experiment.options.launch for experiment, _ in in_bf16}:
+        from common.launch.precision import warning_for  # spares other grids torch's import
+
+        if warning := warning_for(devices, launch):
+            print(f"warning: {warning}", file=sys.stderr)
 
 
 def _print_remarks(missing: Missing) -> None:

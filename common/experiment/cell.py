@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from common.experiment.identity import Identities, Version, class_name, targets_
 from common.experiment.study import Study, load
 from common.files import content_hash, digest
 from common.input_file import by_content, inputs_in
-from common.settings import Recipe
+from common.settings import Recipe, with_fp32
 from common.store.runs import Run, State
 
 
@@ -23,6 +23,7 @@ class Cell:
     axes: Mapping[str, Any]
     recipe: Recipe
     accept_stale: bool = False
+    in_fp32: bool = False  # though its recipe says bf16; a worker decides this, by its device
 
     @classmethod
     def from_record(
@@ -34,6 +35,15 @@ class Cell:
 
     def description(self) -> dict[str, Any]:
         return {"class": class_name(type(self.recipe)), "config": self.config}
+
+    @property
+    def recipe_as_run(self) -> Recipe:
+        """The recipe that the stages are given. The run is named after `recipe` in any case."""
+        return with_fp32(self.recipe) if self.in_fp32 else self.recipe
+
+    def as_it_ran(self, run: Run) -> "Cell":
+        """This cell, in the precision that a finished run of it had."""
+        return replace(self, in_fp32=run.precision != self.recipe.trainer.precision)
 
     @property
     def root(self) -> Path:

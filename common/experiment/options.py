@@ -37,6 +37,7 @@ class Launch(Settings):
     compile: StrictBool | Literal["auto"]
     compile_from: CompileFrom
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]
+    fp32_fallback: StrictBool = False
 
     @property
     def cores(self) -> int:

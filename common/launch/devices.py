@@ -3,15 +3,20 @@
 import os
 import shutil
 import socket
+import subprocess
+import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from common.errors import UsageError
+from common.locks import file_lock
 
+DRIVER_SECONDS = 60  # for which a driver is given to answer
 Devices = Literal["auto", "cpu"] | tuple[int | str, ...]
 
 
@@ -28,12 +33,22 @@ class Slot:
     device: str  # as torch names it; `cpu:3` is a stand-in for one core
     number: int = 0
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    def identity(self) -> str:
+        """Name the device as every process on this machine does. A GPU may raise `DeviceFault`."""
+        if not self.on_gpu:
+            return self.device.replace(":", "")
+        from common.launch.cards import card_id  # spares a run on the CPU torch's import
+
+        return card_id(self.device)
+
     def lease(self, root: Path) -> BaseFileLock | None:
         """Lock the slot, or return None if another launcher on this `root` and machine holds it."""
-        kind, _, index = self.device.partition(":")
-        if kind == "cuda" and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")):
-            index = visible.split(",")[int(index)].strip().replace("/", "-")
-        lock = FileLock(root / "slots" / f"{socket.gethostname()}-{kind}{index}-{self.number}.lock")
+        name = f"{socket.gethostname()}-{self.identity()}-{self.number}.lock"
+        lock = file_lock(root / "slots" / name)
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -46,7 +61,37 @@ def visible_gpus() -> int:
         return 0
     import torch
 
-    return torch.cuda.device_count()
+    with warnings.catch_warnings(action="ignore"):  # `why_no_gpus` gives the cause
+        return torch.cuda.device_count()
+
+
+def why_no_gpus() -> str | None:
+    """Where torch sees no GPU, say why, unless the machine has none or they are hidden."""
+    if shutil.which("nvidia-smi") is None or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    import torch
+
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=DRIVER_SECONDS
+        ).stdout
+    except subprocess.TimeoutExpired:
+        return "The NVIDIA driver does not answer `nvidia-smi`. The machine may need a reboot."
+    if "version mismatch" in listing:
+        return "The NVIDIA driver was updated while it was loaded. The machine needs a reboot."
+    if not listing.startswith("GPU "):
+        return None  # a login node, say, with the tools but no card
+    if torch.version.cuda is None:
+        return (
+            f"torch {torch.__version__} is built without CUDA, so it cannot use this machine's "
+            "GPUs. Install a CUDA build: https://pytorch.org/get-started/locally/"
+        )
+    return "torch sees none of the GPUs that `nvidia-smi -L` lists. Check CUDA_VISIBLE_DEVICES."
+
+
+def warn_of_unseen_gpus() -> None:
+    if not visible_gpus() and (reason := why_no_gpus()):
+        print(f"warning: the CPU is used. {reason}", file=sys.stderr)
 
 
 def find_slots(devices: Devices, per_device: int = 1, threads: int = 1) -> list[Slot]:
@@ -74,4 +119,4 @@ def _device_name(device: int | str, gpus: int) -> str:
 
 
 def capacity_of(slots: Sequence[Slot]) -> Capacity:
-    return Capacity(slots[0].device.startswith("cuda"), len(slots))
+    return Capacity(slots[0].on_gpu, len(slots))

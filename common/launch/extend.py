@@ -95,7 +95,7 @@ def start_from_shorter_run(cell: Cell, device: torch.device) -> None:
         return
     for shorter in sorted(_shorter_runs(cell), key=_max_steps, reverse=True):
         try:
-            step = _copy_checkpoint(shorter, run, device)
+            step = _copy_checkpoint(shorter, cell, device)
         except WithheldError as reason:
             run.log(f"not going on from {shorter.name}, since {reason}")
             run.write_note("shorter", {"run": shorter.name, "step": 0, "reason": str(reason)})
@@ -130,13 +130,15 @@ def _max_steps(run: Run) -> int:
     return int(run.manifest["config"]["trainer"]["max_steps"])
 
 
-def _copy_checkpoint(shorter: Run, run: Run, device: torch.device) -> int:
+def _copy_checkpoint(shorter: Run, cell: Cell, device: torch.device) -> int:
     """Copy the checkpoint and the snapshots up to it. Return its step, or raise why not."""
-    manifest = shorter.manifest
+    manifest, run = shorter.manifest, cell.run
     if not manifest["checkpoint"]:
         raise WithheldError(manifest["not_extendable"] or "the shorter run kept no checkpoint")
     if (manifest["device"] == "cpu") != (device.type == "cpu"):
         raise WithheldError("the shorter run was on another kind of device")
+    if shorter.precision != cell.recipe_as_run.trainer.precision:
+        raise WithheldError("the shorter run had another precision")
     path = Path(shorter.folder, manifest["checkpoint"])
     if not os.path.exists(path):
         raise WithheldError("the shorter run's checkpoint has been deleted")

@@ -16,14 +16,24 @@ from typing import Annotated, ClassVar, NamedTuple
 from filelock import BaseFileLock
 from pydantic import Field
 
-from common.errors import UsageError
-from common.launch.devices import Capacity, Devices, Slot, capacity_of, find_slots
+from common.errors import DeviceFault, MachineFault, UsageError
+from common.launch.devices import (
+    Capacity,
+    Devices,
+    Slot,
+    capacity_of,
+    find_slots,
+    warn_of_unseen_gpus,
+)
 from common.launch.job import Failures, Job
+from common.launch.machine import BASE_FILES, allow_open_files
+from common.launch.retirement import WorkingSlots
 from common.settings import Count, Settings
 from common.turns import letting_others_run
 
 LEASE_POLL_SECONDS = 0.2
 GRACE_SECONDS = 60  # for a worker to write its checkpoint
+FILES_PER_WORKER = 3  # that the launcher holds open: two pipes and a lease
 
 
 class NodeLauncher(Settings):
@@ -43,11 +53,16 @@ class NodeLauncher(Settings):
     @contextmanager
     def started(self, threads: int, cells: int) -> Iterator["_WorkerPool"]:
         """Start up to `cells` workers, which import torch while the caller generates the data."""
-        workers = [_Worker(slot, threads) for slot in self.slots(threads)]
+        if self.devices == "auto":
+            warn_of_unseen_gpus()
+        slots = self.slots(threads)
+        files = BASE_FILES + FILES_PER_WORKER * min(len(slots), cells)
+        allow_open_files(files, "Name fewer hydra.launcher.devices")
+        workers = [_Worker(slot, threads) for slot in slots]
         try:
             for worker in workers[:cells]:
                 worker.start()
-            yield _WorkerPool(workers)
+            yield _WorkerPool(workers, WorkingSlots(slots))
         finally:
             for worker in workers:
                 worker.dismiss()
@@ -57,22 +72,57 @@ class NodeLauncher(Settings):
 
 class _WorkerPool(NamedTuple):
     workers: Sequence["_Worker"]
+    working: WorkingSlots
+
+    @property
+    def devices(self) -> list[str]:
+        return [slot.device for slot in self.working.slots]
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
         root, waiting = Path(jobs[0].options.root), deque(jobs)
         failures: Failures = {}
         retried: set[Job] = set()
+        failed: dict[Job, Failures | str] = {}  # jobs that another GPU may yet finish
         while waiting or any(worker.job for worker in self.workers):
-            for worker in self.workers:
-                if waiting and not worker.job and worker.lease(root):
-                    worker.send(waiting.popleft())
+            self._hand_out(waiting, root)
             for worker in _poll_replies(self.workers):
                 job, reply = worker.receive()
-                if isinstance(reply, dict):
+                if isinstance(reply, DeviceFault):
+                    self.working.retire([worker.slot], str(reply))
+                    waiting.appendleft(job)
+                elif isinstance(reply, MachineFault):
+                    raise reply
+                elif isinstance(reply, dict) and len(reply) < len(job.cells):
+                    self.working.finished(job, worker.slot)
+                    failed.pop(job, None)
                     failures |= reply
                 else:
-                    waiting.extendleft(_jobs_to_retry(job, reply, failures, retried))
+                    cause = reply if isinstance(reply, str) else next(iter(reply.values()))
+                    self.working.failed(job, worker.slot, cause)
+                    failed[job] = reply
+                    waiting.appendleft(job)
+            for job in [j for j in failed if j in waiting and not self.working.can_place(j)]:
+                waiting.remove(job)
+                self.working.forget(job)
+                if isinstance(outcome := failed.pop(job), dict):
+                    failures |= outcome
+                else:
+                    waiting.extendleft(_jobs_to_retry(job, outcome, failures, retried))
+        self.working.tell()
         return failures
+
+    def _hand_out(self, waiting: deque[Job], root: Path) -> None:
+        """Give each idle worker the first job that it may take, and end the retired ones."""
+        for worker in self.workers:
+            if worker.job:
+                continue
+            if worker.slot not in self.working.slots:
+                worker.wait()
+                continue
+            job = next((job for job in waiting if self.working.allows(job, worker.slot)), None)
+            if job and worker.lease(root):
+                waiting.remove(job)
+                worker.send(job)
 
 
 def _jobs_to_retry(job: Job, cause: str, failures: Failures, retried: set[Job]) -> list[Job]:
@@ -123,14 +173,17 @@ class _Worker:
         with suppress(BrokenPipeError):  # `receive` reports the death
             process.stdin.write(f"{json.dumps(str(path))}\n".encode())
 
-    def receive(self) -> tuple[Job, Failures | str]:
-        """Return the job, with the worker's reply or the cause of its death."""
+    def receive(self) -> tuple[Job, Failures | MachineFault | str]:
+        """Return the job, with its failures, why it was refused, or why the worker died."""
         assert self.job is not None
         job, self.job = self.job, None
         line = self.replies.readline()
         if line.endswith("\n"):
             self._release()
-            return job, json.loads(line)
+            reply = json.loads(line)
+            if "refused" in reply:
+                return job, (DeviceFault if reply["by_device"] else MachineFault)(reply["refused"])
+            return job, reply["failures"]
         status = self.wait()
         if status == -signal.SIGKILL:
             return job, "The worker was killed by SIGKILL, perhaps for want of memory."

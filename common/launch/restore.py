@@ -69,7 +69,7 @@ def stored_model(cell: Cell, run: Run, step: int | None, device: str) -> Any:
     try:
         with tempfile.TemporaryDirectory() as folder:
             names = safetensors.torch.load(weights).keys()
-            model = fresh_model(cell, data, workspace.scratch(Path(folder)), names)
+            model = fresh_model(cell.as_it_ran(run), data, workspace.scratch(Path(folder)), names)
             restore_or_explain(model, weights, state)
     finally:
         set_random_state(random, torch_device)

@@ -27,6 +27,7 @@ def main(device: str, reply_fd: str) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     gc.disable()  # imports make a million objects that never die, so no collection need visit them
+    from common.errors import DeviceFault, MachineFault
     from common.launch.worker import run_job
 
     gc.freeze()
@@ -34,7 +35,11 @@ def main(device: str, reply_fd: str) -> None:
     with open(int(reply_fd), "w", buffering=1) as replies:
         os.set_inheritable(replies.fileno(), False)
         while True:
-            replies.write(json.dumps(run_job(jobs.get(), device)) + "\n")
+            try:
+                reply: object = {"failures": run_job(jobs.get(), device)}
+            except MachineFault as fault:
+                reply = {"refused": str(fault), "by_device": isinstance(fault, DeviceFault)}
+            replies.write(json.dumps(reply) + "\n")
 
 
 if __name__ == "__main__":

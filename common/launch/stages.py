@@ -28,7 +28,7 @@ def call_train(
     if parent and (not inputs or "parent" in inspect.signature(train).parameters):
         inputs["parent"] = safetensors.torch.load(parent.content(WEIGHTS))
     seed_everything(cell.recipe.seed)
-    fit = train(cell.recipe, data, **inputs)
+    fit = train(cell.recipe_as_run, data, **inputs)
     if isinstance(fit, NoTraining):
         return fit
     if not isinstance(fit, Fit):
@@ -36,7 +36,7 @@ def call_train(
             f"{cell.study.train.target} returned a {type(fit).__name__}. It must return a Fit: "
             "Fit(model, rows, sampler) or Fit.from_loaders(model, ...)."
         )
-    return Member(fit, cell.recipe.trainer, torch.device(workspace.device), cell.run.work)
+    return Member(fit, cell.recipe_as_run.trainer, torch.device(workspace.device), cell.run.work)
 
 
 def conclude(member: Member) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -71,9 +71,9 @@ def call_predict(
     inputs = _workspace_for(predict, workspace)
     with torch.no_grad():
         if isinstance(trained, NoTraining):
-            return predict(cell.recipe, data, trained.predictor, **inputs)
+            return predict(cell.recipe_as_run, data, trained.predictor, **inputs)
         with trained.use_random_state():
-            return predict(cell.recipe, data, trained.fit.model, **inputs)
+            return predict(cell.recipe_as_run, data, trained.fit.model, **inputs)
 
 
 def _workspace_for(stage: Callable[..., Any], workspace: Workspace) -> dict[str, Any]:

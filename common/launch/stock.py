@@ -1,5 +1,6 @@
 """Running jobs under Hydra's own launchers, such as `basic` and `joblib`."""
 
+import functools
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,10 +11,17 @@ from typing import ClassVar, Self
 from hydra.core.utils import JobStatus
 from hydra.plugins.launcher import Launcher
 
-from common.errors import WithheldError, describe
+from common.errors import DeviceFault, MachineFault, WithheldError, describe
 from common.experiment.grid import quoted
-from common.launch.devices import Capacity, capacity_of, find_slots, visible_gpus
+from common.launch.devices import (
+    Capacity,
+    capacity_of,
+    find_slots,
+    visible_gpus,
+    warn_of_unseen_gpus,
+)
 from common.launch.job import Failures, Job, launched_runs
+from common.launch.retirement import WorkingSlots
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,14 @@ class StockLauncher:
         return capacity_of(find_slots("auto", threads=threads))
 
     def started(self, threads: int, cells: int) -> AbstractContextManager[Self]:
+        warn_of_unseen_gpus()
+        _working_slots.cache_clear()  # a device may have been mended since the last command
+        _working_slots()
         return nullcontext(self)
+
+    @property
+    def devices(self) -> list[str]:
+        return [slot.device for slot in _working_slots().slots]
 
     def launch(self, jobs: Sequence[Job]) -> Failures:
         overrides = [
@@ -43,10 +58,18 @@ class StockLauncher:
         for job, result in zip(jobs, results, strict=True):
             if result.status is JobStatus.COMPLETED:
                 failures |= result.return_value
+            elif isinstance(result._return_value, MachineFault):
+                raise result._return_value
             else:
                 cause = describe(result._return_value)
                 failures |= {cell.name: cause for cell in job.cells if not cell.run.done}
         return failures
+
+
+@functools.cache
+def _working_slots() -> WorkingSlots:
+    """Each process keeps its own record, since Hydra's launchers share nothing between jobs."""
+    return WorkingSlots(find_slots("auto"))
 
 
 def run_on_free_slot(path: Path) -> Failures:
@@ -55,12 +78,27 @@ def run_on_free_slot(path: Path) -> Failures:
 
     if not visible_gpus():
         return run_job(path, "cpu")
-    root, slots = launched_runs(path)[0].root, find_slots("auto")
-    while True:
-        for slot in slots:
-            if lease := slot.lease(root):
-                try:
-                    return run_job(path, slot.device)
-                finally:
-                    lease.release()
-        time.sleep(1)
+    runs, working = launched_runs(path), _working_slots()
+    working.raise_if_none_left()
+    failures: Failures = {}
+    while working.can_place(path):
+        for slot in working.slots:
+            if working.allows(path, slot) and (lease := slot.lease(runs[0].root)):
+                break
+        else:
+            time.sleep(1)
+            continue
+        try:
+            failures = run_job(path, slot.device)
+        except DeviceFault as fault:
+            working.retire([slot], str(fault))
+            continue
+        finally:
+            lease.release()
+        if len(failures) < len(runs):
+            working.finished(path, slot)
+            break
+        working.failed(path, slot, next(iter(failures.values())))
+    working.forget(path)
+    working.tell()
+    return failures

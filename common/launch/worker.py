@@ -11,15 +11,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch._dynamo.exc import TorchDynamoException
 
 from common.errors import describe, is_disk_full
 from common.experiment.cell import Cell
 from common.experiment.study import MATMUL_PRECISIONS, load
 from common.files import digest, write_with
 from common.grouping import group_by
+from common.launch import precision
+from common.launch.cards import tried_device
 from common.launch.extend import start_from_shorter_run
 from common.launch.job import Failures, Job, launched_runs, read_job
+from common.launch.machine import check_before_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
 from common.store.provenance import commit, versions, withheld_commit
@@ -27,10 +29,11 @@ from common.store.runs import SNAPSHOTS, Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
 from common.training.alone import train_alone
+from common.training.compiling import compiler_refusal, why_not_compilable
 from common.training.eligibility import UNTRAINED, stacking_key, why_not_packable
 from common.training.fit import NoTraining
 from common.training.packed import train_pack
-from common.training.process import is_usable, prepare_process
+from common.training.process import allow_nondeterminism_after, is_usable, prepare_process
 from common.training.resume import CannotResume
 from common.training.step import NotPackable, without_trainer
 
@@ -43,15 +46,19 @@ CODE_CHANGED = (
 
 
 def run_job(path: Path, device_name: str) -> Failures:
-    """Run the job at `path`. Cells that are done, or claimed by another process, are left alone."""
-    device = torch.device(device_name if device_name.startswith("cuda") else "cpu")
+    """Run the job at `path`. Cells that are done, or claimed by another process, are left alone.
+
+    A `MachineFault` is raised before any cell is claimed, so the job can go elsewhere.
+    """
     runs = launched_runs(path)
+    check_before_job(path)
+    device = tried_device(device_name)
     try:
         job = _read_job_after_parents(path)
         current_runs = [cell.run for cell in job.cells]
         _load_code(job)
-        precision = MATMUL_PRECISIONS.get(job.cells[0].study.train.target.partition(".")[0])
-        prepare_process(job.options.launch.cores, device, precision or "highest")
+        matmul = MATMUL_PRECISIONS.get(job.cells[0].study.train.target.partition(".")[0])
+        prepare_process(job.options.launch.cores, device, matmul or "highest")
     except Exception as error:
         return _fail_runs(runs, describe(error), traceback.format_exc())
     if current_runs != runs:
@@ -101,15 +108,18 @@ class _Worker:
         self.device, self.tracker = device, tracker
         self.failures: Failures = {}
         self.not_compiled: str | None = None  # why, once compiling has failed
+        self.nondeterministic: str | None = None  # a remark, once an operation had to be so
 
     def run(self, job: Job) -> None:
         """Train the job's cells. Cells that shared a pack stay together, to resume exactly."""
         left = [cell for cell in job.cells if not self._try_predict_only(job, cell)]
         for cell in left:
             _take_over_checkpoints(cell)
+        left = [precision.on_device(cell, self.device, job.options.launch) for cell in left]
+        for cell in left:
             start_from_shorter_run(cell, self.device)
         packs = earlier_packs(left)
-        for cells in group_by(left, lambda cell: packs.get(cell.name)):
+        for cells in group_by(left, lambda cell: (packs.get(cell.name), cell.in_fp32)):
             self._train_or_split(replace(job, cells=cells))
 
     def _try_predict_only(self, job: Job, cell: Cell) -> bool:
@@ -121,6 +131,7 @@ class _Worker:
             note = {"token": earlier.manifest["token"], "not_packed": None, **cell.origin()}
             cell.run.write_note("attempt", note)
             cell.run.clear_failure()
+            cell = cell.as_it_ran(earlier)
             with RunWriter(cell, self.device, 0, self.tracker, self.failures) as writer:
                 writer.predict_again(earlier)
         except MustRetrain as reason:
@@ -161,10 +172,16 @@ class _Worker:
         except Exception as error:
             if not is_usable(self.device):
                 raise  # the process is lost, and its launcher starts another
-            if isinstance(error, TorchDynamoException) and job.compiled and not self.not_compiled:
-                return self._retry_uncompiled(
-                    job, error
-                )  # no C++ compiler, no Triton, too old a GPU
+            if allow_nondeterminism_after(error):
+                operation = str(error).partition(" does not have")[0][:100]
+                self.nondeterministic = (
+                    f"{operation} has no deterministic kernel on a GPU, so the same run, repeated "
+                    "or resumed, may round differently."
+                )
+                return [replace(job, cells=self._unfinished(job))]
+            if job.compiled and not self.not_compiled and (reason := compiler_refusal(error)):
+                self.not_compiled = reason
+                return [job]
             left = self._unfinished(job)
             if is_disk_full(error) or len(job.cells) == 1:
                 self._fail(left, error)
@@ -176,12 +193,11 @@ class _Worker:
     def _unfinished(self, job: Job) -> list[Cell]:
         return [cell for cell in job.cells if not cell.run.done and cell.name not in self.failures]
 
-    def _retry_uncompiled(self, job: Job, error: Exception) -> list[Job]:
-        self.not_compiled = describe(getattr(error, "inner_exception", error))
-        return [job]
-
     def _train(self, job: Job, start: int) -> Sequence[Job]:
         """Train and store the cells. If their tensors differ in shape, return smaller jobs."""
+        trainer = job.cells[0].recipe_as_run.trainer
+        if job.compiled and not self.not_compiled:
+            self.not_compiled = why_not_compilable(trainer, self.device)
         compiled = job.compiled and not self.not_compiled
         if compiled:
             torch.compiler.reset()  # after eight shapes it would stop compiling
@@ -196,6 +212,7 @@ class _Worker:
         execution = {
             "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
             "threads": job.options.launch.cores,
+            "precision": trainer.precision,
             "compiled": compiled,
             "pack": [cell.name for cell in job.cells],
             "not_packed": None if packed or not_packed in (UNTRAINED, ONLY_CELL) else not_packed,
@@ -223,6 +240,8 @@ class _Worker:
                 writer.announce(execution)
                 if job.compiled and self.not_compiled:
                     writer.remark(f"The step was not compiled, since: {self.not_compiled}")
+                if self.nondeterministic:
+                    writer.remark(self.nondeterministic)
             progress, logger_experiment = _progress(writers), writers[0].tracked.experiment
             with writers[0].stage(job.cells[0].study.train.target, anywhere=False):
                 if packed:
@@ -269,7 +288,13 @@ def _take_over_checkpoints(cell: Cell) -> None:
         if other.weights_code == run.weights_code and other != run and not run.note("attempt"):
             with other.claim(wait=0) as free:
                 if free and not other.done and checkpoints.saved_steps(other.work) != {0}:
-                    kept = (f"{SNAPSHOTS}/*/[!.]*", "last-*", "resume-*", "attempt.json")
+                    kept = (
+                        f"{SNAPSHOTS}/*/[!.]*",
+                        "last-*",
+                        "resume-*",
+                        "attempt.json",
+                        "precision.json",
+                    )
                     for path in (path for pattern in kept for path in other.work.glob(pattern)):
                         copy = run.work / path.relative_to(other.work)
                         write_with(copy, functools.partial(shutil.copyfile, path))

@@ -66,6 +66,11 @@ def _remarks_on_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Ite
         yield f"Under accept_stale=true it mixes versions of the code, from commits {commits}."
     elif any(cell.run != run for cell, run in chosen) or _edited_meanwhile(experiment):
         yield f"The code has changed since commit {commits} made these runs."
+    if in_fp32 := sum(run.precision != cell.recipe.trainer.precision for cell, run in chosen):
+        yield (
+            f"{in_fp32} of its {len(chosen)} runs were in fp32 where it asks for bf16, which their "
+            "device lacked."
+        )
     libraries = defaultdict(list)
     for _, run in chosen:
         for name, version in run.manifest["versions"].items():
@@ -104,6 +109,7 @@ def _provenance(seal: Seal, runs: Sequence[FinishedRun]) -> dict[str, str]:
         if len(fingerprints) < 5
         else f"{len(fingerprints)} sets",
         "Devices": _join_distinct(f"{m['device']} (threads: {m['threads']})" for m in manifests),
+        "Precision": _join_distinct(finished.run.precision for finished in runs),
         "Pack sizes": _join_distinct(str(len(m["pack"])) for m in manifests),
         "Versions": _join_distinct(f"{k} {v}" for m in manifests for k, v in m["versions"].items()),
     }

@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 import jinja2
-from filelock import FileLock
 
 from common.files import FORMAT, write_bytes
+from common.locks import file_lock
 from common.reporting.document import Figure, Report
 from common.reporting.formats import as_macros, table_files
 from common.reporting.kept import keep_other_report
@@ -32,7 +32,7 @@ def report_files(report: Report) -> dict[str, bytes]:
 def write_report(report: Report) -> Path:
     """Render all files, then replace the folder's. Return the path of the HTML page."""
     files = report_files(report)
-    with FileLock(report.folder / ".lock"):
+    with file_lock(report.folder / ".lock"):
         if report.confirmatory:
             keep_other_report(report.folder, report.summary(), files)
         for name, content in files.items():

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock
 from pydantic import model_validator
 
 from common.files import write_bytes
+from common.locks import file_lock
 from common.reporting.document import Report
 from common.reporting.findings import Outcome
 from common.reporting.folder import render_template
@@ -55,7 +55,7 @@ def write_paper(paper: Paper, reports: Sequence[Report], folder: Path) -> tuple[
     texts = {
         name: render_template(f"{name}.jinja", **values) for name in ("index.html", "paper.tex")
     }
-    with FileLock(folder / ".lock"):
+    with file_lock(folder / ".lock"):
         for report in reports:
             shutil.rmtree(folder / report.experiment, ignore_errors=True)
             skipped = shutil.ignore_patterns(".*", "exploratory", EARLIER, SWEEPS)

@@ -12,7 +12,6 @@ import pandas.io.parquet
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from filelock import FileLock
 
 from common.code.loaded import note_reader
 from common.files import (
@@ -23,6 +22,7 @@ from common.files import (
     write_bytes,
     write_record,
 )
+from common.locks import file_lock
 
 # These readers are wrapped here, since each study imports this module before it reads a file.
 note_reader(pandas.io.parquet, "_get_path_or_handle")
@@ -83,7 +83,7 @@ def ensure_dataset(
     """Generate into `folder` unless that is done. Of several callers, all but one wait."""
     if (folder / "manifest.json").exists():
         return
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with file_lock(folder.with_name(f".{folder.name}.lock")):
         if not (folder / "manifest.json").exists():
             _write_dataset(folder, recipe, generate())
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
 from common.files import (
     content_hash,
@@ -21,6 +20,7 @@ from common.files import (
     write_bytes,
     write_record,
 )
+from common.locks import file_lock
 from common.store.data import Dataset, from_parquet, to_parquet
 from common.store.labels import hashed_table
 from common.store.runs import now
@@ -47,7 +47,7 @@ class Ledger:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with FileLock(self.folder / ".lock"):
+        with file_lock(self.folder / ".lock"):
             yield
 
     def add(self, opening: Opening, tables: Mapping[str, pd.DataFrame]) -> Opening:

@@ -14,12 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from common.code.contents import stamp_of
 from common.code.loaded import Load, Seen
 from common.errors import WithheldError
 from common.files import read_record, write_record
+from common.locks import file_lock
 
 REMEDY = "Restore it from a backup, or delete it together with the runs of that code."
 
@@ -83,7 +82,7 @@ class Revisions:
         entries = {
             (load.kind, self._relative(load.path)): seen for load, seen in sorted(loads.items())
         }
-        with FileLock(self.folder / ".lock"):
+        with file_lock(self.folder / ".lock"):
             self._records.pop(revision, None)
             record = self.record(revision)
             known = {(entry["kind"], entry["path"]): entry for entry in record.get("loaded", ())}

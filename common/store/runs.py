@@ -17,10 +17,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from common.errors import WithheldError
 from common.files import read_checked, read_note, read_record, write_bytes, write_record
+from common.locks import file_lock
 
 WEIGHTS, HISTORY, PREDICTIONS = "weights.safetensors", "history.parquet", "predictions.parquet"
 STATE = "state.pt"
@@ -95,6 +96,11 @@ class Run:
         """The names of the recipe's class, `generate`, `train` and `predict`."""
         return self._unchecked_manifest.get("stages")
 
+    @property
+    def precision(self) -> str:
+        """The precision that really ran. Older manifests have only the recipe's, which did."""
+        return self.manifest.get("precision") or self.manifest["config"]["trainer"]["precision"]
+
     def lineage(self) -> list["Run"]:
         """This finished run, then the runs that it descends from."""
         parent = self.manifest["parent"]
@@ -168,7 +174,7 @@ class Run:
         The lock ends with the process that holds it. The short default wait outlasts a `status`
         that happens to be testing the lock.
         """
-        lock = FileLock(self.folder / ".claim")
+        lock = file_lock(self.folder / ".claim")
         try:
             lock.acquire(timeout=wait)
         except Timeout:

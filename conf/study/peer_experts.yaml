@@ -18,6 +18,7 @@ study:
 
 launch:
   threads: all
+  fp32_fallback: true
 
 directory: {seed: 0, name: Larkspur, people: 160, values: 32}
 

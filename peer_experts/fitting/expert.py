@@ -41,7 +41,9 @@ class ExpertModule(LightningModule):
         super().__init__()
         keep_freed_memory(of_any_size=True)
         self.corpus, self.divergence, self.margin = corpus, divergence, margin
-        self.frozen = FrozenStates(parent, corpus.documents, folder / "frozen.safetensors")
+        # A run that starts over on another device may do so in another precision.
+        states_file = folder / f"frozen-{parent.norm.weight.dtype}.safetensors"
+        self.frozen = FrozenStates(parent, corpus.documents, states_file)
         first, tensors = parent.config.num_hidden_layers - EXPERT_LAYERS, parent.state_dict()
         ends = {name: t for name, t in tensors.items() if layer_of(name) is None}
         last = {n: t.float().clone() for n, t in tensors.items() if (layer_of(n) or 0) >= first}

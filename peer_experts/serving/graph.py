@@ -126,10 +126,11 @@ class StoredGraph:
     def read_json(self, name: str) -> Any:
         return json.loads(self.checked(f"{name}.json").read_bytes())
 
-    def shard(self, owner: int, device: str) -> Shard:
+    def shard(self, owner: int, device: str, dtype: torch.dtype | None = None) -> Shard:
+        """Load an owner's shard, in `dtype` or else as it was stored."""
         configs = {m: LlamaConfig.from_dict(self.read_json(f"{m}/config")) for m in MODELS}
         tensors = read_tensors(self.checked(_shard_file(owner)))
-        return Shard(configs, {key: tensor.to(device) for key, tensor in tensors})
+        return Shard(configs, {key: tensor.to(device, dtype) for key, tensor in tensors})
 
     def chats_and_directory(self) -> tuple[dict[str, Chat], Directory]:
         """What owner 0 needs besides its shard. All files but the shards are checked."""

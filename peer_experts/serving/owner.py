@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from common.fit import prepare_process
+from common.fit import has_native_bf16, prepare_process, tried_device
 from common.study import WithheldError
 from peer_experts.serving.answering import Answerer
 from peer_experts.serving.graph import StoredGraph
@@ -34,10 +34,12 @@ class Usage(NamedTuple):
 def start_owner(folder: Path, placement: Placement) -> "Leader | Relay":
     """Check and read this owner's files, then connect to the other owners."""
     # These must match the process that made the retained outputs, or rounding could differ.
-    prepare_process(placement.threads, torch.device(placement.device))
+    device = tried_device(placement.device)
+    prepare_process(placement.threads, device)
     graph = StoredGraph(folder)
     texts = graph.chats_and_directory() if placement.rank == 0 else None
-    shard = graph.shard(placement.rank, placement.device)
+    in_fp32 = placement.fp32_fallback and not has_native_bf16(device)
+    shard = graph.shard(placement.rank, placement.device, torch.float32 if in_fp32 else None)
     links = Links(placement.rank, placement.init_method, placement.device, placement.nccl)
     return Leader(Ring(shard, links, placement.in_flight), *texts) if texts else Relay(shard, links)
 

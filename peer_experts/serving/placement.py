@@ -18,3 +18,4 @@ class Placement(NamedTuple):
     threads: int
     nccl: bool  # whether this owner has a GPU to itself, as NCCL needs
     in_flight: int  # how many batches owner 0 keeps in the ring at once
+    fp32_fallback: bool = False  # serve bf16 weights in fp32 if the device would emulate bf16

@@ -76,6 +76,8 @@ class Shard:
         if "interpreter" in models and "parent" not in models:
             models["parent"] = merged(models["interpreter"], models.pop("update", {}))
         self.configs = configs
+        # States are cast to it on arrival, since an owner on another device may have another.
+        self._dtype = next((t.dtype for held in models.values() for t in held.values()), None)
         self.layers = {
             model: LlamaLayers(configs.get(model, configs["parent"]), model_tensors)
             for model, model_tensors in models.items()
@@ -85,7 +87,7 @@ class Shard:
     @torch.inference_mode()
     def advance(self, step: Step, states: Tensor) -> Tensor:
         """Run `states` [node, width] through this shard's layers of the step's route."""
-        route, chunk = step.route, step.chunk
+        route, chunk, states = step.route, step.chunk, states.to(dtype=self._dtype)
         if chunk.start == 0:
             self._caches[step.cache_id] = new_cache(self.configs[route.model], step.capacity)
         cache = self._caches[step.cache_id]
@@ -99,7 +101,7 @@ class Shard:
         return self.advance(step, self.layers[step.route.model].embed(tokens))
 
     def logits(self, route: Route, states: Tensor) -> Tensor:
-        return self.layers[route.model].logits(states)
+        return self.layers[route.model].logits(states.to(dtype=self._dtype))
 
 
 class Unsharded:

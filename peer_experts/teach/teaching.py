@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from filelock import FileLock
 
-from common.fit import prepare_process, train_in_folder
-from common.study import TrainerSettings, checked, digest
+from common.fit import has_native_bf16, prepare_process, train_in_folder, tried_device
+from common.study import TrainerSettings, checked, digest, file_lock
 from peer_experts.data.lessons import question_rows
 from peer_experts.fitting.corpus import Corpus
 from peer_experts.fitting.expert import ExpertModule, FactRecall
@@ -47,18 +46,19 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
 
     An interrupted job resumes. A graph already in `folder` stays until the new one is complete.
     """
+    device = tried_device(job.device)
     models = {name: Pretrained(name) for name in (job.interpreter, job.parent)}
     interpreter, parent = models[job.interpreter], models[job.parent]
     rows = question_rows(job.name, job.facts, forms=1)
     settings = _trainer_settings(job, len(rows), parent.config.hidden_size)
-    dtype, device = DTYPES[settings.precision], torch.device(job.device)
+    dtype = DTYPES[settings.precision]
     _ = interpreter.config  # a bad model fails before training
     prepare_process(torch.get_num_threads(), device)
     identity = digest(
         [rows.to_dict("list"), str(parent.folder), settings.plain(), CHECKPOINT_FORMAT]
     )[:12]
     work = folder.with_name(f".{folder.name}.{identity}")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with file_lock(folder.with_name(f".{folder.name}.lock")):
         corpus = Corpus(parent.chat, {"questions": rows})
         expert = ExpertModule(
             LlamaLayers(parent.config, parent.tensors(dtype, job.device)), corpus, work
@@ -93,7 +93,6 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
 def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettings:
     updates = job.updates or max(MIN_UPDATES, math.ceil(VIEWS_PER_FACT * facts / BATCH_SIZE))
     lr = job.lr or LR_TIMES_WIDTH / width
-    has_bf16 = job.device != "cpu" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
     values = {
         "max_steps": updates,
         "batch_size": BATCH_SIZE,
@@ -104,6 +103,6 @@ def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettin
         "weight_decay": 0,
         "clip": 1.0,
         "validate_every": math.ceil(updates / 8),
-        "precision": "bf16" if has_bf16 else "32",
+        "precision": "bf16" if has_native_bf16(job.device) else "32",
     }
     return checked(TrainerSettings, values)

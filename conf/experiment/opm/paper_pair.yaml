@@ -15,6 +15,7 @@ trainer:
   precision: bf16-mixed
 
 launch:
+  fp32_fallback: true
   compile_from: {cpu: 5000}
 
 plan:
