@@ -25,6 +25,7 @@ VERBS = {
     "export": "pack what a report rests on, without weights; `report archive=<file>` reads it",
     "clean": "list stale runs and leftovers; --yes deletes those that have been replaced",
     "paper": "run what is missing at laptop scale, and bind all reports as HTML and LaTeX",
+    "doctor": "check the GPUs, file locks and limits of this machine, or of a Slurm node",
     "dashboard": "build a W&B workspace for each study",
 }
 # Each flag of our own, with the one verb that takes it.

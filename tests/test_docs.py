@@ -30,7 +30,7 @@ FEWER = {"range(20)": "0", "1,2,3": "1", "8,16,32,64": "8,64"}
 # These need a cluster, GPUs or a W&B server. The tests named here run them on stand-ins.
 ELSEWHERE = {
     "hydra/launcher=slurm": "test_the_usual_options_reach_sbatch",
-    "devices=[0,2]": "test_gpus_are_found_and_leased_by_their_inherited_identity",
+    "devices=[0,2]": "test_a_slot_is_leased_by_its_cards_uuid",
     "torchrun ": "test_under_torchrun_each_owner_needs_only_its_own_shard",
     "wandb sync": "test_a_packed_grid_gives_one_run_for_each_cell_and_one_for_the_report",
 }

@@ -179,8 +179,8 @@ class _Worker:
                     "or resumed, may round differently."
                 )
                 return [replace(job, cells=self._unfinished(job))]
-            if job.compiled and not self.not_compiled and (reason := compiler_refusal(error)):
-                self.not_compiled = reason
+            if job.compiled and not self.not_compiled and (refusal := compiler_refusal(error)):
+                self.not_compiled = refusal
                 return [job]
             left = self._unfinished(job)
             if is_disk_full(error) or len(job.cells) == 1:

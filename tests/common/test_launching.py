@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from common.experiment.library import experiment
-from common.launch import devices, node
 from common.launch.devices import Capacity, Slot
 from common.launch.packs import form_packs, shape_of, worth_compiling
 from tests.lab import IN_PROCESS, finish, wait_for
@@ -145,15 +144,3 @@ def test_a_step_is_compiled_only_where_each_worker_takes_enough_of_them(line, ca
     (grid,) = experiment(*f"experiment={line}".split()).experiments()
     shapes = worth_compiling(grid.cells, grid.options.launch, capacity)
     assert shapes == ({shape_of(grid.cells[0])} if compiled else set())
-
-
-def test_gpus_are_found_and_leased_by_their_inherited_identity(tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "visible_gpus", lambda: 2)
-    slots = node.NodeLauncher(devices="auto", slots_per_device=2).slots(threads=1)
-    assert [slot.device for slot in slots] == ["cuda:0", "cuda:1"] * 2
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
-    held = Slot("cuda:1").lease(tmp_path)
-    assert held
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
-    assert Slot("cuda:0").lease(tmp_path) is None
-    assert Slot("cuda:1").lease(tmp_path)
