@@ -7,11 +7,13 @@ import pandas as pd
 
 from common.study import Generated, Split, UsageError, stream
 
+WORDS = r"([^:\x00-\x1f\ufffd]+)"  # no colon, no control character and no undecodable byte
+
 
 def read(path):
     rows = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").split("\n"), 1):
-        if match := re.fullmatch(r"IN: ([\w ]+) OUT: ([\w ]+)", " ".join(line.split())):
+        if match := re.fullmatch(f"IN: {WORDS} OUT: {WORDS}", " ".join(line.split())):
             rows.append(match.groups())
         elif line.strip():
             raise UsageError(f"{path}, line {number}, is not 'IN: <words> OUT: <words>' in UTF-8.")
