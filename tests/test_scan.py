@@ -19,7 +19,8 @@ ONE_CELL = ("condition=plain", "seed=0")
 def scan(tmp_path, monkeypatch):
     folder = shutil.copytree(EXAMPLE, tmp_path / "scan")
     plan = folder / "conf/experiment/scan/jump.yaml"
-    plan.write_text(plan.read_text().replace("max_steps: 6000", "max_steps: 2"))
+    smaller = plan.read_text().replace("width: 128", "width: 64").replace("2.0e-3", "3.0e-3")
+    plan.write_text(smaller.replace("max_steps: 4000", "max_steps: 2"))
     write_scan(folder / "SCAN")
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)

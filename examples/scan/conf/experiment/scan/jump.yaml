@@ -23,9 +23,9 @@ data:
   split: addprim_jump  # any tasks_train_<split>.txt in it; "addprim_" may be left out
   validation: 0.05     # the share of the training file's commands that is held out
 
-model: {width: 64, layers: 2, heads: 8, feed_forward: 128, deviation: 0.08, copy_head: false, frozen_tokens: false}
+model: {width: 128, layers: 2, heads: 8, feed_forward: 128, deviation: 0.08, copy_head: false, frozen_tokens: false}
 lexicon: false         # whether a verb and its action share one token
 spare_verbs: null      # how many made-up verbs stand in for the lexicon's in training
 copies: 10             # of the training rows, each with other made-up verbs
-trainer: {max_steps: 6000, batch_size: 32, lr: 3.0e-3, warmup_steps: 100, final_lr: 0, validate_every: 1000}
+trainer: {max_steps: 4000, batch_size: 32, lr: 2.0e-3, warmup_steps: 100, final_lr: 0, validate_every: 1000}
 plan: {target: 0.99, min_seeds: 5}
