@@ -45,7 +45,7 @@ $(TABLES): table-%: $(READY)
 	$(BIN)/withheld run experiment=$(subst -,/,$*) $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: make PYTHON=python3.11 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@echo "Installing into $(VENV); the first time takes a minute or more."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,experts,tensorboard]'

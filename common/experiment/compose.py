@@ -251,7 +251,10 @@ def _build_cells(
 ) -> Iterator[Cell]:
     choices, values, study = config.hydra.runtime.choices, _to_dict(config), identities.study
     if values["condition_of"] != study.name:
-        raise UsageError(f"The condition '{choices.condition}' is not of the study {study.name}.")
+        raise UsageError(
+            f"The condition '{choices.condition}' is not of the study {study.name}: "
+            f"condition/{choices.condition}.yaml has condition_of={values['condition_of']!r}."
+        )
     axes = {key: choices.get(key) or _select(values, key) for key in keys}
     recipe = {key: value for key, value in values.items() if key not in OUTSIDE_RECIPE}
     recipe_class = study.recipe.load()

@@ -91,7 +91,8 @@ def _refuse_lookalikes(file: Path, text: str) -> None:
         ):
             character = match[0][-1]
             kind = "quote" if character.isprintable() else "space"
+            line = token.start_mark.line if token.start_mark else 0
             raise UsageError(
-                f"Cannot read {file}, line {token.start_mark.line + 1}: "
+                f"Cannot read {file}, line {line + 1}: "
                 f"U+{ord(character):04X} is a typographic {kind}. Type a plain one."
             )

@@ -77,6 +77,7 @@ def test_list_names_an_experiment_that_it_leaves_out(addition, capsys):
         (PLAN, '"shared_table,two_tables"', "shared_table,two_tables", "so quote it"),
         (PLAN, "range(5)", "0, plan.margin: [0.1, 0.2]", "'plan.margin' is the same for all cells"),
         (PLAN, "width: 32", "width: 32\nseed: 7", "Give the seeds in the experiment's 'grid'"),
+        (CONDITION, "addition", "Addition", "two_tables.yaml has condition_of='Addition'"),
         (CONDITION, "false", "false\nplan: {margin: 0.5}", "condition=two_tables change 'plan'"),
     ],
 )
