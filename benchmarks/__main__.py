@@ -16,6 +16,7 @@ GROUPS = (
     "experts_answer",
     "experts_train",
     "start_up",
+    "notebook",
 )
 FIELDS = ("name", "ours_s", "baseline_s", "ratio")
 

@@ -32,6 +32,7 @@ def test_a_study_outside_the_checkout_gets_packs_sealing_and_a_verdict(toy, monk
     assert max(len(manifest["pack"]) for manifest in toy.manifests(orders)) > 1
 
 
+@pytest.mark.slow
 def test_a_condition_in_a_users_own_file_runs_and_stales_no_other(toy, monkeypatch):
     toy.source = installed("one_module", toy, monkeypatch)
     grid = (

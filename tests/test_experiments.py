@@ -32,6 +32,7 @@ SMALLER = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, name):
     declared = experiment(f"experiment={name}")
@@ -66,6 +67,7 @@ def test_stored_runs_keep_their_names(name, run):
     assert experiment(f"experiment={name}").cells[-1].name == run
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_from_another_folder_that_has_a_conf_package_of_its_own(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],

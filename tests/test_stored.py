@@ -25,6 +25,9 @@ def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, monke
         forget_code()
         lab.fixed = (f"--config-dir={folder / 'conf'}",)
     lab("verify", *line)
+    runs = lab.grid(*line, "accept_stale=true").runs()
+    assert set(runs["state"]) == {"done"}
+    assert runs["train/loss"].max() > 0
     lab("clean", "--yes")
     reports = [lab.json("report", *line)]
     reports += [lab.json("report", f"archive={path}") for path in lab.root.glob("exports/*")]

@@ -2,9 +2,7 @@
 
 import itertools
 import json
-import math
 import shutil
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +23,8 @@ def main(request: Request) -> None:
     command, experiments = request.command, compose_experiments(request.compose, request.arguments)
     if command.as_json:
         entries = [
-            _json_entry(cell, experiment) | (_scores(cell) if command.with_scores else {})
+            _json_entry(cell, experiment)
+            | ({"scores": scores_of(run_with_history(cell))} if command.with_scores else {})
             for experiment in experiments
             for cell in experiment.cells
         ]
@@ -34,11 +33,6 @@ def main(request: Request) -> None:
     print("\n\n".join("\n".join(_status_lines(experiment, command)) for experiment in experiments))
     if command.with_scores:
         _print_scores(request, experiments)
-
-
-def _scores(cell: Cell) -> dict[str, Any]:
-    scores = scores_of(run_with_history(cell))
-    return {"scores": {name: value for name, value in scores.items() if math.isfinite(value)}}
 
 
 def _print_scores(request: Request, experiments: Sequence[Experiment]) -> None:
@@ -80,7 +74,7 @@ def _json_entry(cell: Cell, experiment: Experiment) -> dict[str, Any]:
 def _status_lines(experiment: Experiment, command: Command) -> list[str]:
     cells = experiment.cells
     states = [cell.shown_state() for cell in cells]
-    title = textwrap.shorten(" ".join([experiment.name, *experiment.overrides]), 100)
+    title = f"{experiment.name} {experiment.brief_overrides}".strip()
     lines = [f"{title}: {progress(cells, states)}", "", *_grid_lines(cells, states)]
     by_state = defaultdict(list)
     for cell, state in zip(cells, states, strict=True):

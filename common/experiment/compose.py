@@ -114,6 +114,11 @@ class Experiment:
         return compose_experiments(self.compose, line)[0]
 
     @property
+    def brief_overrides(self) -> str:
+        """The overrides for a message, with any long one, such as 1,000 seeds, cut short."""
+        return " ".join(text if len(text) <= 60 else f"{text[:40]}..." for text in self.overrides)
+
+    @property
     def follows_plan(self) -> bool:
         same_stages = self.study == self.declared.study
         return same_stages and self.identity == self.declared.identity

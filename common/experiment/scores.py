@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from common.experiment.cell import Cell
 from common.experiment.study import Study
-from common.store.history import Row, read_history, scores_at
+from common.store.history import Row, finite, read_history, scores_at
 from common.store.runs import Run
 
 _LOWER_IS_BETTER = {"loss", "error", "err", "perplexity", "ppl", "nll", "mse", "mae", "rmse"}
@@ -20,8 +20,10 @@ def run_with_history(cell: Cell) -> Run:
 
 def scores_of(run: Run) -> Row:
     """Return the stored weights' scores with their `step`, or an unfinished run's latest scores."""
-    history = read_history(run)
-    return scores_at(history, run.manifest["selected_step"]) if run.done else scores_at(history)
+    if not run.done:
+        return finite(scores_at(read_history(run)))
+    manifest = run.manifest  # that of an earlier release has no scores
+    return manifest.get("scores") or finite(scores_at(read_history(run), manifest["selected_step"]))
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,10 @@ validated and ends the epoch, so the checkpoint that a run keeps is from the ste
 one only if nothing in its training depends on how long it is.
 """
 
-import glob
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import torch
 from lightning.pytorch.callbacks import Checkpoint
@@ -20,7 +18,7 @@ from common.code.sources import is_library
 from common.code.syntax import ANY
 from common.errors import WithheldError
 from common.experiment.cell import Cell
-from common.files import read_note, write_bytes
+from common.files import digest, read_note, write_bytes
 from common.input_file import by_content
 from common.store.runs import SNAPSHOTS, STATE, WEIGHTS, Run
 from common.training import checkpoints
@@ -109,21 +107,29 @@ def start_from_shorter_run(cell: Cell, device: torch.device) -> None:
 
 def _shorter_runs(cell: Cell) -> Iterator[Run]:
     """Finished runs with this cell's code, data and recipe, but fewer steps."""
-    stem, data = cell.name.rpartition("-")[0], str(cell.data_folder.relative_to(cell.root))
-    pattern = f"{glob.escape(stem)}-*/{cell.run.weights_code}_*/manifest.json"
-    for path in cell.identities.runs.glob(pattern):
-        manifest = read_note(path)
-        if manifest and _any_length(manifest["config"]) == _any_length(cell.config):
-            run = Run(path.parent)
+    index, data = _index(cell), str(cell.data_folder.relative_to(cell.root))
+    for name in dict.fromkeys(index.read_text().split()) if index.exists() else ():
+        for path in (cell.identities.runs / name).glob(f"{cell.run.weights_code}_*/manifest.json"):
+            manifest, run = read_note(path), Run(path.parent)
             if (
-                _max_steps(run) < cell.recipe.trainer.max_steps
+                manifest
                 and manifest["data"]["folder"] == data
+                and _max_steps(run) < cell.recipe.trainer.max_steps
             ):
                 yield run
 
 
-def _any_length(config: Mapping[str, Any]) -> Any:
-    return by_content({**config, "trainer": config["trainer"] | {"max_steps": None}})
+def note_length(cell: Cell) -> None:
+    """List a run that is about to finish, so that a longer one finds it without a search."""
+    _index(cell).parent.mkdir(parents=True, exist_ok=True)
+    with _index(cell).open("a") as file:
+        file.write(f"\n{cell.name}")
+
+
+def _index(cell: Cell) -> Path:
+    """The file that names the runs whose recipes differ from the cell's only in their length."""
+    any_length = {**cell.config, "trainer": cell.config["trainer"] | {"max_steps": None}}
+    return cell.root / "lengths" / cell.study.name / digest(by_content(any_length))[:24]
 
 
 def _max_steps(run: Run) -> int:

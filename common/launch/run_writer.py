@@ -23,7 +23,7 @@ from common.launch.snapshots import Snapshots, predict_snapshots
 from common.launch.stages import call_predict, call_train, conclude
 from common.store.data import Dataset, to_parquet
 from common.store.finished import prediction_fault
-from common.store.history import append_row, start_history
+from common.store.history import append_row, finite, scores_at, start_history
 from common.store.provenance import commit, versions, withheld_commit
 from common.store.runs import HISTORY, PREDICTIONS, SNAPSHOTS, STATE, WEIGHTS, Run, now
 from common.store.workspace import Workspace
@@ -169,7 +169,8 @@ class RunWriter:
         )
         shorter = run.note("shorter") or None
         trained = {
-            "selected_step": evidence.pop("selected_step", history[-1]["step"]),
+            "selected_step": (selected := evidence.pop("selected_step", history[-1]["step"])),
+            "scores": finite(scores_at(history, selected)),
             "evidence": evidence | self.workspace.evidence,
             "files": files | snapshot_files | self.workspace.files,
             "state": state,
@@ -269,6 +270,7 @@ class RunWriter:
             "finished": now(),
         }
         run.log(f"done; selected step {manifest['selected_step']}")
+        extend.note_length(cell)
         write_record(run.folder / "manifest.json", manifest)
         shutil.rmtree(run.work)
         for leftover in run.folder.rglob(f".*{PARTIAL}"):

@@ -1,7 +1,6 @@
 """Deciding whether a report is confirmatory, and what else its reader must be told."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,7 +32,7 @@ class Standing:
     def _objections(self) -> Iterator[str]:
         experiment, seal = self.experiment, self.seal
         if not experiment.confirms:
-            typed = textwrap.shorten(" ".join(experiment.overrides), 200, placeholder=" ...")
+            typed = experiment.brief_overrides
             reason = f"it departs from its plan ({typed})"
             if experiment.follows_plan:
                 reason = "its plan declares itself exploratory"

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 
 from common.store.runs import HISTORY, Run
 
@@ -39,3 +40,13 @@ def read_history(run: Run) -> list[Row]:
 def scores_at(history: Sequence[Row], step: float = math.inf) -> Row:
     """The latest value of each column up to `step`."""
     return {name: value for row in history if row["step"] <= step for name, value in row.items()}
+
+
+def finite(scores: Mapping[str, float]) -> Row:
+    """The scores as JSON can hold them."""
+    numbers = {name: value for name, value in scores.items() if isinstance(value, Real)}
+    return {
+        name: value if isinstance(value, int) else float(value)
+        for name, value in numbers.items()
+        if math.isfinite(value)
+    }

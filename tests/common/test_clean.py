@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from common.store.runs import Run
 from tests.lab import Lab
 
@@ -14,6 +16,7 @@ def change_code(toy):
     toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
 
 
+@pytest.mark.slow
 def test_stale_runs_are_listed_with_sizes_and_deleted_only_when_confirmed(toy):
     toy.train(*FORKS)
     old, whole_store = toy.folders(*FORKS), Lab(toy.folder, toy.fixed[0])
@@ -31,6 +34,7 @@ def test_stale_runs_are_listed_with_sizes_and_deleted_only_when_confirmed(toy):
     assert toy.json("report", *FORKS)["metrics"] == report["metrics"]
 
 
+@pytest.mark.slow
 def test_a_stale_parent_stays_while_any_kept_run_depends_on_it(toy):
     toy.train(*FORKS)
     parent, first, second = toy.folders(*FORKS)
@@ -59,6 +63,7 @@ def test_a_run_of_other_stages_under_the_same_name_is_not_stale(toy):
     assert paths(toy, *FORKS) == set()
 
 
+@pytest.mark.slow
 def test_a_half_written_file_is_left_over_only_once_it_is_old(toy):
     toy.train(*FORKS)
     partial, whole_store = toy.folders(*FORKS)[0] / ".x.partial", Lab(toy.folder, toy.fixed[0])
@@ -68,6 +73,7 @@ def test_a_half_written_file_is_left_over_only_once_it_is_old(toy):
     assert paths(whole_store) == {str(partial)}
 
 
+@pytest.mark.slow
 def test_an_only_copy_goes_only_under_its_own_flag_and_only_if_it_is_named(sums):
     sums.train()
     old, whole_store = sums.folders(), Lab(sums.folder, sums.fixed[0])

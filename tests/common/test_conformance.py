@@ -81,6 +81,7 @@ def _environment_kept(monkeypatch):
         monkeypatch.setenv(name, "0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", kinds.KINDS)
 def test_each_kind_trains_as_under_a_stock_trainer_alone_and_with_packs_on(zoo, kind):
     line, why = line_of(kind), getattr(kinds, kind).alone
@@ -119,6 +120,7 @@ def stop_at(monkeypatch, stops):
     monkeypatch.setattr(worker, "_progress", lambda attempts: on_step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in kinds.KINDS if kind != "LateByIterator"])
 def test_each_kind_resumes_bit_for_bit(zoo, monkeypatch, kind):
     """Within an epoch, at its end, at a validation, and after the last step."""
@@ -137,6 +139,7 @@ def test_each_kind_resumes_bit_for_bit(zoo, monkeypatch, kind):
     assert ("starting afresh" in log) == (kind in ("Swa", "Pruned"))
 
 
+@pytest.mark.slow
 def test_what_a_module_logs_reaches_the_history_as_lightning_reports_it(zoo):
     for kind, names in {
         "Logging": ["both_step", "both_epoch", "norm", "constant"],
@@ -152,6 +155,7 @@ def test_what_a_module_logs_reaches_the_history_as_lightning_reports_it(zoo):
     assert [*zoo.folders(*line)[0].glob("checkpoints/*.ckpt")]
 
 
+@pytest.mark.slow
 def test_cells_that_differ_in_rate_decay_and_data_share_a_pack(zoo):
     sweep = ("trainer.lr=0.01,0.03", "trainer.weight_decay=0,0.5", "data.seed=1,2", "seed=0")
     sweep += ("kind=Logging", "data.examples=40,56", "trainer.warmup_steps=5", "trainer.final_lr=0")
@@ -170,6 +174,7 @@ def test_cells_whose_step_reads_a_slightly_different_setting_are_packed_apart(zo
     assert [len(manifest["pack"]) for manifest in zoo.manifests(*sweep)] == [2] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SGD", "Adam", "RMSprop", "Adagrad"])
 def test_each_optimiser_that_packs_serve_gives_a_member_its_own_update(zoo, monkeypatch, name):
     line = (f"trainer.optimizer._target_=torch.optim.{name}", "trainer.clip=null")

@@ -26,6 +26,7 @@ def rewritten(path, files=(), **changes):
             archive.writestr(name, content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [(), ("data.seed=1", "forked=true", "seed=2,3")])
 def test_an_export_rebuilds_the_same_report_without_weights(toy, arguments):
     report, path = toy.train(*arguments), exported(toy, *arguments)
@@ -55,6 +56,7 @@ def test_labels_that_are_shut_are_not_exported(toy):
     assert "stay shut" in elsewhere(toy).json("report", f"archive={path}")["standing"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

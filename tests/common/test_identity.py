@@ -33,6 +33,7 @@ def tokens(lab, *arguments):
     return [manifest["token"] for manifest in lab.manifests(*arguments)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", SumsLab.NUMBERS)
 def test_an_edit_anywhere_reaches_the_result_and_undoing_it_brings_the_old_runs_back(sums, place):
     assert total(sums) == 0
@@ -47,6 +48,7 @@ def test_an_edit_anywhere_reaches_the_result_and_undoing_it_brings_the_old_runs_
     assert states(sums) == ["done"] * 2
 
 
+@pytest.mark.slow
 def test_what_workers_of_their_own_load_counts_too_and_the_study_can_be_moved(sums, monkeypatch):
     monkeypatch.setattr(sums, "folder", sums.source)
     assert finish(sums.start("data.seed=1")).status == 0
@@ -68,6 +70,7 @@ def test_what_workers_of_their_own_load_counts_too_and_the_study_can_be_moved(su
         sums.set(place, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loading",
     [
@@ -91,6 +94,7 @@ def test_a_module_counts_however_it_is_loaded(sums, monkeypatch, loading):
     assert states(sums, "seed=0") == ["stale"]
 
 
+@pytest.mark.slow
 def test_edits_that_cannot_change_a_result_make_nothing_stale(sums):
     total(sums)
     for name, old, new in [
@@ -115,6 +119,7 @@ def test_an_input_is_known_by_its_content_and_not_its_path(sums):
     assert "'data.file' ('input.txt'): it cannot be read" in sums("status", status=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["generate", "train", "predict"])
 def test_another_function_for_a_stage_makes_other_runs(sums, stage):
     text = (sums.source / STAGES).read_text()
@@ -139,6 +144,7 @@ def test_children_of_old_parents_are_stale(sums):
     assert total(sums, "forked=true", "seed=2") == 2
 
 
+@pytest.mark.slow
 def test_children_of_a_parent_that_was_trained_again_are_stale(sums):
     total(sums, "forked=true")
     before = tokens(sums, "data.seed=1", "forked=true")
@@ -164,6 +170,7 @@ def test_after_an_edit_to_predict_nothing_trains_not_even_a_child(sums, monkeypa
     assert total(sums, "forked=true") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("used", "trains"),
     [
@@ -205,6 +212,7 @@ def test_a_checkpoint_is_not_resumed_after_an_edit_to_a_file_that_it_read(sums, 
     assert total(sums) == 2
 
 
+@pytest.mark.slow
 def test_a_kill_while_a_pack_is_stored_leaves_the_later_packs_as_they_were(toy, monkeypatch):
     grid = ("seed=range(8)", "launch.largest_pack.cpu=4", "data.seed=1", "trainer.max_steps=5")
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
@@ -236,6 +244,7 @@ def test_a_sealed_column_read_in_a_stage_is_said_to_be_sealed(sums):
     assert "'label' of the split 'test' is sealed" in sums("run", IN_PROCESS, status=1).err
 
 
+@pytest.mark.slow
 def test_a_matmul_precision_that_a_study_sets_on_import_holds_in_each_job(sums, monkeypatch):
     monkeypatch.setattr(sums, "folder", sums.source)
     sums.edit(
@@ -276,6 +285,7 @@ def edited_checkout(tmp_path):
     return changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edits", "changes"),
     [
@@ -308,6 +318,7 @@ def test_an_edit_to_our_own_code_changes_only_what_rests_on_it(edited_checkout, 
     assert edited_checkout(*edits) == changes
 
 
+@pytest.mark.slow
 def test_the_hashes_do_not_depend_on_the_order_of_sets():
     program = (
         "from common.experiment.library import experiment\n"
@@ -343,6 +354,7 @@ def test_provenance_names_the_studys_own_commit_and_whether_its_plan_was_in_it(s
 NUMBER = "\ndef number():\n    return 1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["generate", "train"])
 @pytest.mark.parametrize("module", ["helpers", "sums_study.stages"])
 @pytest.mark.parametrize("given", ["{_target_: %s.number}", "%s.number"])
@@ -362,6 +374,7 @@ def test_a_function_that_a_setting_names_counts(sums, stage, module, given):
     assert total(sums, "seed=0") == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reading", "write"),
     [
@@ -391,6 +404,7 @@ def test_a_run_at_an_earlier_default_never_stands_in_and_is_never_replaced(sums)
     assert all(folder.exists() for folder in old)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("left", "used"),
     [

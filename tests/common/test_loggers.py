@@ -15,6 +15,7 @@ def curves(lab, logger, cell):
     return pd.DataFrame({n: {e.step: e.value for e in events.Scalars(n)} for n in names})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pack", ["launch.pack_size=1", "launch.pack_size=2"])
 @pytest.mark.parametrize("logger", ["csv", "tensorboard"])
 def test_curves_are_live_and_hold_each_step_once_after_a_resume(toy, monkeypatch, logger, pack):

@@ -16,6 +16,7 @@ def is_gone(group):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "fault", "status", "resumes_at"),
     [
@@ -40,6 +41,7 @@ def test_a_killed_run_resumes_to_the_same_bits(toy, step, fault, status, resumes
     assert not [*toy.root.rglob("*.partial"), *toy.root.rglob("resume-*")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "to_group", "status"),
     [(signal.SIGINT, True, 130), (signal.SIGTERM, False, 143), (signal.SIGKILL, False, -9)],
@@ -61,6 +63,7 @@ def test_stopping_the_launcher_saves_its_workers_step_and_leaves_no_process(
     assert toy.results(*long) == toy.undisturbed(*long)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_damages_nothing(toy):
     expected = toy.undisturbed(*PACKED)
     toy.plant(1, 40, "write 1 full once")
@@ -80,6 +83,7 @@ def test_a_corrupt_checkpoint_is_named_and_never_loaded(toy):
     assert f"{checkpoint} is corrupt" in toy("run", IN_PROCESS, "seed=0", status=1).err
 
 
+@pytest.mark.slow
 def test_a_pack_whose_worker_is_killed_once_resumes_whole(toy):
     expected = toy.undisturbed(*PACKED)
     toy.plant(1, 40, "signal SIGKILL once")
@@ -88,6 +92,7 @@ def test_a_pack_whose_worker_is_killed_once_resumes_whole(toy):
     assert [len(manifest["pack"]) for manifest in toy.manifests()] == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "status", "resumes_at"),
     [("signal SIGKILL", -9, 20), ("signal SIGTERM", 143, 40), ("write 0 kill", -9, 20)],

@@ -160,6 +160,7 @@ TABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 def test_labels_stay_spent_under_another_seed_rate_and_table(sums, table):
     sums.edit(PLAN, "public: false", "public: true")
@@ -202,6 +203,7 @@ def test_balanced_designs_of_other_seeds_are_other_labels():
     assert not labels.same_labels(table(0), table(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", ["", "  labels_follow_seed: true\n"])
 def test_a_plans_labels_are_shut_to_a_run_from_any_folder_and_when_it_sweeps_its_seed(
     sums, declared
@@ -230,6 +232,7 @@ def test_spent_labels_open_for_a_departure_from_an_edited_plan(sums):
     assert ("total" in report["metrics"], report["confirmatory"]) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_second_try_keeps_and_lists_the_first(sums):
     first, archive = sums.train(), Path(sums.json("export")[0]["archive"])
     files = {archive.read_bytes(), Path(first["dir"], "report.html").read_bytes()}

@@ -180,7 +180,7 @@ def said(report):
     return json.dumps([report["provenance"]["Plan"], report["metrics"], report["verdicts"]])
 
 
-TestSequences = Researcher.TestCase
+TestSequences = pytest.mark.slow(Researcher.TestCase)
 TestSequences.settings = settings(
     max_examples=int(os.environ.get("WITHHELD_SEQUENCES", 4)),
     stateful_step_count=30,

@@ -47,6 +47,7 @@ def test_comments_docstrings_and_analysis_code_make_nothing_stale(toy):
     assert toy.states() == ["done", "done"]
 
 
+@pytest.mark.slow
 def test_changed_code_trains_again_and_keeps_the_old_runs(toy):
     toy.train()
     old = toy.folders()

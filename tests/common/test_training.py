@@ -37,6 +37,7 @@ def test_a_pack_member_matches_the_same_cell_alone_with_clipping_and_dropout(toy
         assert np.abs(margins(toy, FOUR, without) - alone).max() > 0.01
 
 
+@pytest.mark.slow
 def test_a_neighbour_that_goes_nan_changes_nothing(toy):
     expected = toy.undisturbed(FOUR, "launch.pack_size=4")
     toy.plant(0, 20, "nan")
@@ -205,6 +206,7 @@ def test_selection_and_the_gate_work_under_a_stock_trainer(
     assert logged["step"].tolist() == steps
 
 
+@pytest.mark.slow
 def test_a_compiled_pack_logs_as_an_eager_one_does(zoo):
     line = ("kind=Logging", "trainer.max_steps=6", "launch.pack_size=2")
     zoo.train(*line)

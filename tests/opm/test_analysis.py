@@ -41,6 +41,7 @@ def quick(tmp_path_factory):
     return lab, lab.train()
 
 
+@pytest.mark.slow
 def test_the_reports_numbers_follow_from_the_stored_files(quick):
     lab, report = quick
     scores = {}
@@ -62,6 +63,7 @@ def test_the_reports_numbers_follow_from_the_stored_files(quick):
     assert report["verdicts"]["h1"] in ("inconclusive", "not_supported")
 
 
+@pytest.mark.slow
 def test_the_report_has_its_tables_figures_and_macros(quick):
     folder = Path(quick[1]["dir"])
     names = {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
@@ -73,6 +75,7 @@ def test_the_report_has_its_tables_figures_and_macros(quick):
     assert primary["Published withheld"]["domain_generalist"] == "0.5716"
 
 
+@pytest.mark.slow
 def test_the_order_in_which_axes_are_typed_changes_no_number(quick):
     lab, report = quick
     conditions = "condition=proc_clone,proc_untied,domain_generalist,opm_shared,oracle_symbolic"
@@ -80,6 +83,7 @@ def test_the_order_in_which_axes_are_typed_changes_no_number(quick):
     assert again["metrics"] == pytest.approx(report["metrics"], abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "subgrid",
     [
@@ -93,6 +97,7 @@ def test_part_of_the_grid_is_reported_without_a_verdict(quick, subgrid):
     assert quick[0].json("report", subgrid)["verdicts"]["h1"] == "not_evaluable"
 
 
+@pytest.mark.slow
 def test_training_works_with_the_sealed_files_removed(lab):
     lab.train(*QUICK, "condition=oracle_symbolic", "seed=0")
     shutil.rmtree(Path(lab.json("status", *QUICK)[0]["data"], "sealed"))

@@ -92,6 +92,7 @@ def test_a_sound_network_meets_all_eight_criteria(judge):
     assert judge(Wired, real_probes=True) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "planted", "criteria"),
     [

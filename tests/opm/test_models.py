@@ -74,6 +74,7 @@ def test_logits_and_gradients_match_the_plain_implementation(data, arguments):
     check_agreement(fit, plain_copy(recipe, fit.model), plain_inputs(data.read("train")), batch)
 
 
+@pytest.mark.slow
 def test_training_matches_a_plain_loop_with_torchs_adamw_and_clipping(data, tmp_path):
     recipe = recipe_of(
         "condition=proc_untied", "trainer.max_steps=8", "trainer.warmup_steps=2", "trainer.clip=0.1"

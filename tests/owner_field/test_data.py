@@ -139,6 +139,7 @@ def test_a_hidden_owner_in_any_training_text_is_caught():
         generate(lessons("data.rule.symbols.train=[A,i]"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "fault"),
     [

@@ -50,6 +50,7 @@ def learnt(tmp_path_factory):
     return lab, lab.train()
 
 
+@pytest.mark.slow
 def test_a_fork_memorises_and_the_reports_numbers_follow_from_the_stored_files(learnt):
     lab, report = learnt
     entry, metrics = lab.json("status")[-1], report["metrics"]
@@ -88,6 +89,7 @@ def test_inspection_finds_what_the_architecture_forces(learnt):
     )  # and no patch
 
 
+@pytest.mark.slow
 def test_the_benchmarks_baseline_trains_to_the_same_fork(tiny):
     tiny.train()
     parent, fork = tiny.folders()
@@ -107,6 +109,7 @@ def test_the_benchmarks_baseline_trains_to_the_same_fork(tiny):
     assert ours.answer(prompts) == plain_answers(plain, prompts)
 
 
+@pytest.mark.slow
 def test_with_a_window_cached_decoding_and_shared_prefixes_match_a_whole_pass(tiny):
     grid = ("foundation=lookup", "condition=replay")
     tiny.train(*grid)
@@ -125,6 +128,7 @@ def test_with_a_window_cached_decoding_and_shared_prefixes_match_a_whole_pass(ti
     torch.testing.assert_close(cached, whole, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "parts"),
     [
@@ -182,6 +186,7 @@ def test_a_parameter_that_appears_in_a_fork_is_caught():
         Integrity({"weight": model.weight}).conclude(model)
 
 
+@pytest.mark.slow
 def test_writing_to_the_foundation_is_refused_and_an_altered_one_stops_every_fork(tiny):
     tiny.train()
     foundation = Run(tiny.folders()[0])
@@ -197,6 +202,7 @@ def test_writing_to_the_foundation_is_refused_and_an_altered_one_stops_every_for
     assert f"{weights} is corrupt" in tiny("report", status=1).err
 
 
+@pytest.mark.slow
 def test_a_rule_of_ones_own_needs_only_a_config_file(tiny):
     (tiny.folder / "rule").mkdir()
     (tiny.folder / "rule" / "city.yaml").write_text(

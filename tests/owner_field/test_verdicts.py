@@ -63,6 +63,7 @@ def test_the_repair_must_hold_on_each_seed(scores, outcomes):
     assert [verdict.outcome for verdict in verdicts.values()] == outcomes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scores", "outcome"),
     [

@@ -150,6 +150,7 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
             preparation.prepared_graph(*arguments)
 
 
+@pytest.mark.slow
 def test_a_model_that_changed_on_disk_makes_the_stages_that_read_it_stale(lab, llama, tmp_path):
     model = shutil.copytree(llama, tmp_path / "model")
     with pytest.MonkeyPatch.context() as patch:

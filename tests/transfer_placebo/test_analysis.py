@@ -58,6 +58,7 @@ def rewrite_evidence(folder, edit):
     write_record(folder / "manifest.json", manifest)
 
 
+@pytest.mark.slow
 def test_the_reports_numbers_follow_from_the_stored_files(pair):
     scores = {}
     for entry in pair.json("status"):
@@ -76,6 +77,7 @@ def test_the_reports_numbers_follow_from_the_stored_files(pair):
     assert report["verdicts"]["positive_control"] == "not_evaluable"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "reason"),
     [
@@ -94,6 +96,7 @@ def test_a_fit_that_fails_the_gate_removes_its_world_by_name(pair, edit, reason)
     ).read_text().replace('"', "")
 
 
+@pytest.mark.slow
 def test_unequal_budgets_stop_the_report(pair):
     rewrite_evidence(
         pair.folders("seed=2")[0], lambda evidence: evidence["budget"].update(updates=1199)
@@ -101,6 +104,7 @@ def test_unequal_budgets_stop_the_report(pair):
     assert "audit fails in world 2, on updates" in pair("report", status=1).err
 
 
+@pytest.mark.slow
 def test_with_no_eligible_world_nothing_is_evaluable(lab):
     report = lab.train(*PAPER, "seed=range(5)", "trainer.max_steps=3")
     assert report["metrics"]["eligible_worlds"] == 0

@@ -111,6 +111,7 @@ def test_an_open_gate_gives_each_token_the_attention_on_its_positions():
     assert mixed.exp().flatten().tolist() == pytest.approx([0.25, 0, 0.75])
 
 
+@pytest.mark.slow
 def test_the_gate_agrees_with_greedy_decoding(member):
     trained = member(*TRACED, "trainer.max_steps=300")
     run(trained)
