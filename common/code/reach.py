@@ -97,11 +97,15 @@ class _Reach:
         self.seen.add(key)
         return new
 
-    def add_target(self, name: Dotted) -> None:
-        """Include what a dotted name refers to. `name` starts with a top-level module."""
-        if not self._is_new("target", name):
+    def add_target(self, name: Dotted, modules: int = 1) -> None:
+        """Include what a dotted name refers to. Its first `modules` parts are known to be modules.
+
+        Those are not looked up as attributes, which would never end in a package that has
+        `from .layers import *` or `from .layers import layers`.
+        """
+        if not self._is_new("target", name, modules):
             return
-        for depth in range(1, len(name) + 1):
+        for depth in range(modules, len(name) + 1):
             if source := self._import_module(".".join(name[:depth])):
                 if rest := name[depth:]:
                     self._follow_global(source, rest)
@@ -134,16 +138,20 @@ class _Reach:
         self._import_module(imported.module)
         self._import_module(".".join(imported.target))  # for `from package import module`
 
+    def _follow_import(self, imported: Import, rest: Dotted) -> None:
+        modules = min(imported.module.count(".") + 1, len(imported.target))
+        self.add_target((*imported.target, *rest), modules)
+
     def _follow_global(self, source: Source, name: Dotted) -> None:
         head, rest = name[0], name[1:]
         for imported in source.imports.get(head, ()):
             self.hashes[source][0, 0, f"{head} {imported.target}"] = f"{head} {imported.target}"
-            self.add_target((*imported.target, *rest))
+            self._follow_import(imported, rest)
         for index in source.definitions.get(head, ()):
             self._include(source, source.statements[index])
         if head not in source.definitions and head not in source.imports:
             for imported in source.imports.get("*", ()):
-                self.add_target((*imported.target, *name))
+                self._follow_import(imported, name)
             if "__getattr__" in source.definitions:
                 self.add_module(source)
 
@@ -173,7 +181,7 @@ class _Reach:
             self._follow_global(source, name)
             for imported in summary.imports:
                 if imported.bound == name[0]:
-                    self.add_target((*imported.target, *name[1:]))
+                    self._follow_import(imported, name[1:])
             if name[0] in _DYNAMIC_LOOKUPS or name[:2] == ("sys", "modules"):
                 self.add_module(source)
 

@@ -21,15 +21,16 @@ from common.store.runs import Run
 
 def main(request: Request) -> None:
     experiments = compose_experiments(request.compose, request.arguments)
-    paths = [
-        _export(experiment)
-        for experiment in sorted(experiments, key=lambda experiment: not experiment.follows_plan)
-    ]
+    experiments.sort(key=lambda experiment: not experiment.follows_plan)
+    archives = [(_export(experiment), experiment.swept) for experiment in experiments]
     if request.command.as_json:
-        print(json.dumps([{"archive": str(p), "bytes": p.stat().st_size} for p in paths], indent=1))
+        rows = [{"archive": str(p), "bytes": p.stat().st_size, "swept": s} for p, s in archives]
+        print(json.dumps(rows, indent=1))
         return
-    for path in paths:
-        print(f"{path} ({path.stat().st_size / 1e6:.1f} MB)")
+    for path, swept in archives:
+        print(
+            f"{path} ({path.stat().st_size / 1e6:.1f} MB)", *(f"{k}={v}" for k, v in swept.items())
+        )
     print("Unzip it and open report/report.html, or rebuild that: withheld report archive=<file>")
 
 

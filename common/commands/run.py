@@ -63,7 +63,7 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     _print_remarks(missing)
     if failed := [(cell, failures[cell.name]) for _, cell in missing if cell.name in failures]:
         lines = failure_lines(failed, request.command)
-        if len(failed) < len(missing):
+        if any(cell.result() for experiment in experiments for cell in experiment.cells):
             lines.append(f"For the others' scores: {request.command.with_verb('status')} --scores")
         raise WithheldError("\n".join([f"{len(failed)} of {len(missing)} cells failed.", *lines]))
     return True

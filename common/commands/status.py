@@ -48,8 +48,7 @@ def _print_scores(request: Request, experiments: Sequence[Experiment]) -> None:
             if not (run := run_with_history(cell)).done and (scores := scores_of(run)):
                 criterion = Criterion.of(experiment.study, scores)
                 score = f", {criterion.column} {scores[criterion.column]:.4g}" if criterion else ""
-                label = " ".join([cell.label, *(f"{k}={v}" for k, v in experiment.swept.items())])
-                lines.append(f"  {label} ({cell.state()}): step {scores['step']:,.0f}{score}")
+                lines.append(f"  {cell.label} ({cell.state()}): step {scores['step']:,.0f}{score}")
     if lines:
         print("\n".join(["", "Unfinished, at the last validation:", *lines]))
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ class Cell:
     axes: Mapping[str, Any]
     recipe: Recipe
     accept_stale: bool = False
+    swept: Mapping[str, Any] = field(default_factory=dict)  # values of swept keys outside the grid
     in_fp32: bool = False  # though its recipe says bf16; a worker decides this, by its device
 
     @classmethod
@@ -77,7 +78,7 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.axes.items())
+        return " ".join(f"{key}={value}" for key, value in {**self.axes, **self.swept}.items())
 
     @cached_property
     def data_version(self) -> Version:

@@ -216,17 +216,19 @@ def _build_experiment(
         for argument in fixed[1:]
         if axis(argument).key.split(".")[0] not in Options.model_fields
     ]
+    point_values = {key: _swept_value(config, key, fixed) for key in swept}
+    ordered = sorted(_disambiguate(cells.values()), key=lambda cell: cell.phase)
     return Experiment(
         name=config.hydra.runtime.choices.experiment.removesuffix(".yaml"),
         study=study,
         plan=checked(study.plan.load(), values["plan"], "plan"),
         options=options,
-        cells=sorted(_disambiguate(cells.values()), key=lambda cell: cell.phase),
+        cells=[replace(cell, swept=point_values) for cell in ordered] if swept else ordered,
         overrides=tuple(typed),
         compose=compose,
         exploratory=checked(_Declaration, {"exploratory": values["exploratory"]}).exploratory,
         choices=frozenset(choices),
-        swept={key: _swept_value(config, key, fixed) for key in swept},
+        swept=point_values,
     )
 
 

@@ -5,6 +5,7 @@ validated and ends the epoch, so the checkpoint that a run keeps is from the ste
 one only if nothing in its training depends on how long it is.
 """
 
+import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from common.code.sources import is_library
 from common.code.syntax import ANY
 from common.errors import WithheldError
 from common.experiment.cell import Cell
+from common.experiment.identity import class_name
 from common.files import digest, read_note, write_bytes
 from common.input_file import by_content
 from common.store.runs import SNAPSHOTS, STATE, WEIGHTS, Run
@@ -25,7 +27,14 @@ from common.training import checkpoints
 from common.training.member import Member
 
 # The attributes of a recipe or of a Trainer that tell the length of a run.
-_LENGTH = {"max_steps", "estimated_stepping_batches", "num_training_batches", "is_last_batch"}
+_LENGTH = {
+    "max_steps",
+    "estimated_stepping_batches",
+    "num_training_batches",
+    "is_last_batch",
+    "max_batches",
+}
+_SAMPLER_LENGTH = {"train_dataloader"}  # all of a sampler's batches are one epoch
 _KNOWN_LIBRARIES = {"torch", "lightning", "builtins", "abc", "typing"}
 _KEPT = "last"  # `last-<step>-<hash>.pt` is the checkpoint `resume-<step>-<hash>.pt`
 
@@ -40,8 +49,13 @@ def _reasons(cell: Cell, member: Member) -> Iterator[str]:
     # What a recipe and its `trainer` are known by: their classes, or else their usual names.
     whole_recipe = {kind.__name__ for kind in type(cell.recipe).__mro__}
     whole_recipe |= {"TrainerSettings", "recipe", "trainer", ANY}
+    length = _LENGTH | (set() if member.fit.loaders else _SAMPLER_LENGTH)
+    if "workspace" in inspect.signature(cell.study.train.load()).parameters:
+        length |= {"steps"}
+    if any(kind.__private_attributes__ for kind in type(cell.recipe).nested_classes()):
+        yield "its recipe has private attributes, which may be computed from trainer.max_steps"
     for code in _training_code(cell):
-        if names := _LENGTH & code.attributes:
+        if names := length & code.attributes:
             yield f"its code reads `{min(names)}`"
         if code.dumped & whole_recipe:
             yield "its code reads all of the trainer's settings at once"
@@ -56,7 +70,7 @@ def _reasons(cell: Cell, member: Member) -> Iterator[str]:
 
 def _training_code(cell: Cell) -> Iterator[Code]:
     """Yield the study's own training code, with all that it has loaded by name."""
-    yield code_of((cell.study.train.target, *cell.targets))
+    yield code_of((cell.study.train.target, class_name(type(cell.recipe)), *cell.targets))
     revisions = cell.identities.revisions
     for load in revisions.record(cell.weights_version.revision).get("loaded", ()):
         if load["kind"] == "name":

@@ -73,6 +73,12 @@ def stored_model(cell: Cell, run: Run, step: int | None, device: str) -> Any:
             restore_or_explain(model, weights, state)
     finally:
         set_random_state(random, torch_device)
+    if run.weights_code != cell.run.weights_code:
+        warnings.warn(
+            f"The run of {cell.label} is stale. Its weights are in the model that today's code "
+            f"builds, which may compute otherwise than that of commit {manifest['commit']}.",
+            stacklevel=3,
+        )
     if lost := manifest.get("lost_state"):
         message = f"Training also changed {', '.join(lost)}, which could not be stored."
         warnings.warn(f"{message} The model has only its other trained state.", stacklevel=3)

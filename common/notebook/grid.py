@@ -1,5 +1,6 @@
 """An experiment's grid, for the person at the notebook."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -50,9 +51,13 @@ class GridCell(Cell):
             run = _require_finished(cell, cell.result() or cell.run_with_weights())
             return stored_model(cell, run, step, device)
 
-    def _current(self) -> "GridCell":
-        """The same cell under today's code, which may have been edited since this one was made."""
-        return self.grid.cell(self.axes)
+    def _current(self) -> Cell:
+        """The same recipe under today's code, which may have been edited since this was made."""
+        experiments = self.grid.experiments()
+        today = next(e for e in experiments if e.study.name == self.study.name).cells[0]
+        record = {"axes": self.axes, **self.description()}
+        with exclusively():
+            return Cell.from_record(today.identities, record, accept_stale=self.accept_stale)
 
 
 def _require_finished(cell: Cell, run: Run | None) -> Run:
@@ -103,7 +108,9 @@ class ExperimentGrid:
         cells = self._cells()
         keys = _axis_names(cells)
         wanted = {_key(name, keys): value for name, value in {**(values or {}), **named}.items()}
-        matches = [pair for pair in cells if all(pair[1].get(k) == v for k, v in wanted.items())]
+        matches = [
+            pair for pair in cells if all(_same(pair[1].get(k), v) for k, v in wanted.items())
+        ]
         matches = [pair for pair in matches if pair[1].keys() == wanted.keys()] or matches
         if len(matches) == 1:
             return self._view(*matches[0])
@@ -184,6 +191,11 @@ class ExperimentGrid:
 
     def _view(self, cell: Cell, axes: Mapping[str, Any]) -> GridCell:
         return GridCell(cell.identities, axes, cell.recipe, cell.accept_stale, grid=self)
+
+
+def _same(value: Any, wanted: Any) -> bool:
+    """A swept list or dict is held as it was typed, so the two are also compared as text."""
+    return value == wanted or len({re.sub(r"[\s'\"]", "", str(v)) for v in (value, wanted)}) == 1
 
 
 def _key(name: str, keys: Sequence[str]) -> str:

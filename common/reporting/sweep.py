@@ -126,7 +126,7 @@ def _settings(experiment: Experiment, metrics: Mapping[str, float]) -> list[Sett
         for setting, condition in zip(settings.values(), conditions, strict=True):
             for name, value in metrics.items():
                 kind, _, last = name.rpartition("/")
-                if last == condition or len(conditions) == 1:
+                if kind != "validation" and (last == condition or len(conditions) == 1):
                     setting.metrics[kind if last == condition else name] = value
     return [*settings.values()]
 

@@ -419,3 +419,14 @@ def test_state_that_cannot_be_stored_is_made_again_by_training(sums, left, used)
     total(sums, "seed=0")
     sums.edit(STAGES, "in_predict = 0", f"in_predict = {used}")
     assert total(sums, "seed=0") == 5
+
+
+@pytest.mark.parametrize("line", ["from .layers import *", "from .layers import layers"])
+def test_code_is_followed_through_a_package_that_imports_from_its_own_modules(sums, line):
+    (sums.source / "nets").mkdir()
+    (sums.source / "nets/__init__.py").write_text(line)
+    (sums.source / "nets/layers.py").write_text("def layers():\n    return 1\n")
+    sums.edit(sums.STAGES, "in_train = ", "import nets; in_train = nets.layers() * ")
+    before = sums.folders()
+    sums.edit("nets/layers.py", "return 1", "return 2")
+    assert sums.folders() != before

@@ -61,10 +61,14 @@ def test_a_longer_run_goes_on_and_equals_one_that_was_so_long_at_once(toy, packs
         ((), "None", "its rate falls"),
         ((CONSTANT,), "recipe.trainer.max_steps", "reads `max_steps`"),
         ((CONSTANT,), "recipe.trainer.model_dump()", "all of the trainer's settings"),
+        ((CONSTANT,), "recipe.total", "reads `max_steps`"),
+        ((CONSTANT,), "lambda: len(model.trainer.train_dataloader)", "reads `train_dataloader`"),
         ((CONSTANT,), "dict(recipe)", "all of the trainer's settings"),
     ],
 )
 def test_training_that_may_depend_on_its_length_starts_again(toy, line, edit, reason):
+    total = "    @property\n    def total(self):\n        return self.trainer.max_steps\n\n"
+    toy.edit("toy_study/recipe.py", "    def parent", f"{total}    def parent")
     toy.edit("toy_study/stages.py", "    if parent:", f"    _ = {edit}\n    if parent:")
     toy.train(*line, "seed=0", "trainer.max_steps=20")
     said = toy("run", IN_PROCESS, *line, "seed=0", "trainer.max_steps=40").err

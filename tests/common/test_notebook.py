@@ -1,5 +1,6 @@
 """Runs, histories, models and findings from Python, and the table that ends a sweep."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hydra
+import matplotlib.figure
 import pandas as pd
 import pytest
 import torch
@@ -16,6 +18,7 @@ from hydra import version
 from common import cli
 from common.errors import UsageError, WithheldError
 from common.experiment.library import experiment
+from common.results import curve_figure
 from tests.lab import IN_PROCESS
 
 RATES = ("data.seed=1", "trainer.lr=1e-6,0.05")
@@ -64,10 +67,34 @@ def test_an_edit_reaches_a_notebook_that_is_already_open(toy):
     assert grid.runs()["state"].tolist() == ["stale", "stale"]
     with pytest.raises(WithheldError, match=r"is stale.*accept_stale"):
         cell.model()
+    with pytest.warns(UserWarning, match="is stale. Its weights are in the model that today's"):
+        toy.grid("accept_stale=true").cell(seed=0).model()
     toy.train()
     assert isinstance(cell.model().layers[1], torch.nn.ReLU)
     plan.write_text(plan.read_text().replace("seed: 0,1", "seed: 0,1,2"))
     assert grid.runs()["state"].tolist() == ["done", "done", "pending"]
+    plan.write_text(plan.read_text().replace("lr: 0.05", "lr: 0.02"))
+    assert grid.cell(seed=0).history().empty
+    assert len(cell.history()) == 3  # a cell that is held keeps its recipe
+
+
+def test_a_swept_list_picks_its_cell_and_names_it(toy):
+    cell = toy.grid("trainer.betas=[0.9,0.9],[0.5,0.5]").cell(betas=[0.5, 0.5], seed=1)
+    assert cell.recipe.trainer.betas == (0.5, 0.5)
+    assert cell.label == "condition=narrow seed=1 trainer.betas=[0.5,0.5]"
+
+
+def test_a_figure_of_curves_has_a_line_for_each_value_of_a_further_axis():
+    rows = [
+        {"condition": "a", "size": size, "seed": seed, "step": step, "score": size * step + seed}
+        for size, seed, step in itertools.product((1, 2), (0, 1), (10, 20))
+    ]
+    scores, canvas = pd.DataFrame(rows), matplotlib.figure.Figure()
+    curve_figure("f", "F", scores.assign(loss=range(8)), "score").draw(canvas)
+    means = {line.get_label(): [*line.get_ydata()] for line in canvas.axes[0].lines}
+    assert (means["a size=1"], means["a size=2"]) == ([10.5, 20.5], [20.5, 40.5])
+    with pytest.raises(WithheldError, match="a column for each further axis"):
+        curve_figure("f", "F", scores.drop(columns="size"), "score")
 
 
 def test_findings_are_the_reports_and_leave_shut_what_it_leaves_shut(toy):
