@@ -106,3 +106,12 @@ def test_a_split_is_found_by_its_name_and_an_unknown_one_lists_the_others(scan):
     assert generated("jump") == generated("addprim_jump") != generated("simple")
     refusal = scan("run", IN_PROCESS, *ONE_CELL, "data.split=length", status=2).err
     assert "no split 'length'. Its splits: ['addprim_jump', 'simple']" in refusal
+
+
+def test_a_folder_elsewhere_serves_every_plan_when_the_declared_one_is_absent(scan):
+    Path("SCAN").rename("elsewhere")
+    scan.fixed += ("data.folder=elsewhere",)
+    simple = scan.train(*ONE_CELL, "data.seed=1", "data.split=simple")
+    assert "scan/simple" in simple["standing"]
+    assert [*simple["metrics"]] == ["validation/plain"]
+    assert scan.train()["confirmatory"]

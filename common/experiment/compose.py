@@ -35,7 +35,7 @@ from common.experiment.points import (
 )
 from common.experiment.study import Study
 from common.files import digest
-from common.input_file import by_content
+from common.input_file import InputFile, by_content
 from common.settings import AnalysisPlan, Settings, checked
 from common.store.provenance import is_committed
 
@@ -108,10 +108,26 @@ class Experiment:
     @cached_property
     def declared(self) -> "Experiment":
         """The experiment as its file declares it."""
-        if not self.overrides:
-            return self
-        line = [f"experiment={self.name}", f"root={quoted(str(self.root))}"]
-        return compose_experiments(self.compose, line)[0]
+        return self.plan_named(self.name) if self.overrides else self
+
+    def plan_named(self, name: str) -> "Experiment":
+        """An experiment as its file declares it, in this store.
+
+        If its input files are not where it says, they are taken from this command line.
+        """
+        line = [f"experiment={name}", f"root={quoted(str(self.root))}"]
+        try:
+            return compose_experiments(self.compose, line)[0]
+        except UsageError:
+            if not (inputs := [text for text in self.overrides if self._sets_input(text)]):
+                raise
+            return compose_experiments(self.compose, [*line, *inputs])[0]
+
+    def _sets_input(self, override: str) -> bool:
+        setting: Any = self.leaf_cells[0].recipe
+        for name in axis(override).key.split("."):
+            setting = getattr(setting, name, None)
+        return isinstance(setting, InputFile)
 
     @property
     def brief_overrides(self) -> str:

@@ -7,7 +7,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from common.errors import UsageError, WithheldError, describe
-from common.experiment.compose import Experiment, compose_experiments
+from common.experiment.compose import Experiment
 from common.experiment.grid import quoted
 from common.experiment.points import grids_of
 
@@ -32,7 +32,7 @@ def other_plans(experiment: Experiment, seeds: Collection[int] | None) -> Iterat
             seed = OmegaConf.select(config, "data.seed")
             swept = any({"data", "data.seed"} & grid.keys() for grid in grids_of(config))
             if seeds is None or seed in seeds or swept:
-                yield compose_experiments(compose, overrides)[0]
+                yield experiment.plan_named(name)
         except _UNREADABLE as error:
             if seed in experiment.data_seeds:  # otherwise it is a draft, and not yet a plan
                 raise WithheldError(
