@@ -28,6 +28,7 @@ launch:
   compile_from: {cpu: null, cuda: null}  # for `auto`: steps of one shape, for each worker
   threads: 1         # for each worker
   fp32_fallback: false  # train a bf16 recipe in fp32 on a device that would only emulate bf16
+  memory_gb: 8       # that a job needs, and so asks Slurm for
 
 # Set by the experiment's file and by the condition's.
 description: ""

@@ -1,4 +1,7 @@
-"""A real one-node Slurm on the loopback address, private to the tests."""
+"""A real two-node Slurm on the loopback address, private to the tests.
+
+It binds tasks to cores, kills a job that exceeds its memory, and allows arrays of only four tasks.
+"""
 
 import contextlib
 import os
@@ -11,29 +14,36 @@ from pathlib import Path
 from tests.lab import wait_for
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch")
+NODES = ("first", "second")
 CONFIG = """\
 ClusterName=tests
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=1000
+JobAcctGatherType=jobacct_gather/linux
+JobAcctGatherFrequency=task=1
+JobAcctGatherParams=OverMemoryKill
+MaxArraySize=4
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=64000
-PartitionName=main Nodes={host} Default=YES State=UP PriorityTier=1 PreemptMode=REQUEUE
-PartitionName=urgent Nodes={host} State=UP PriorityTier=2
+NodeName=DEFAULT Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=64000
+NodeName=first NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]}
+NodeName=second NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]}
+PartitionName=main Nodes=ALL Default=YES State=UP PriorityTier=1 PreemptMode=REQUEUE
+PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 """
@@ -49,22 +59,23 @@ def slurm(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+def _free_ports(count):
+    with contextlib.ExitStack() as stack:
+        servers = (socket.create_server(("127.0.0.1", 0)) for _ in range(count))
+        return [stack.enter_context(server).getsockname()[1] for server in servers]
 
 
 @contextlib.contextmanager
 def cluster(monkeypatch):
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         folder, host = Path(name), socket.gethostname().partition(".")[0]
-        config = CONFIG.format(host=host, folder=folder, ports=[_free_port(), _free_port()])
+        config = CONFIG.format(host=host, folder=folder, ports=_free_ports(3))
         (folder / "slurm.conf").write_text(config)
         (folder / "munge.key").write_bytes(os.urandom(128))
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
 
         def start(*command):
-            log = stack.enter_context((folder / f"{command[0]}.out").open("w"))
+            log = stack.enter_context((folder / f"{command[0]}.out").open("a"))
             daemon = stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
             stack.callback(daemon.terminate)
 
@@ -72,8 +83,9 @@ def cluster(monkeypatch):
         start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files)
         wait_for((folder / "munge.socket").exists)
         start("slurmctld", "-D")
-        start("slurmd", "-D")
-        wait_for(lambda: "idle" in slurm("sinfo", "--noheader", "--format=%t"))
+        for node in NODES:
+            start("slurmd", "-D", "-N", node)
+        wait_for(lambda: slurm("sinfo", "--noheader", "--format=%t") == "idle")
         try:
             yield
         finally:

@@ -21,6 +21,7 @@ from common.files import check_writable
 from common.launch.devices import Capacity
 from common.launch.machine import check_locks
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
+from common.launch.slurm_queue import tasks_of
 from common.launch.stock import StockLauncher
 from common.settings import ADAMW, BF16, checked
 
@@ -72,12 +73,10 @@ def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
 def _submit(
     request: Request, missing: Missing, launcher: QueueLauncher, capacity: Capacity
 ) -> None:
-    from common.launch.slurm import queued_jobs
-
-    waiting = queued_jobs([cell for _, cell in missing])
-    if waiting:
-        print(f"{len(waiting)} cells are in Slurm's queue already.", file=sys.stderr)
-    submit_all(missing, launcher, capacity, waiting)
+    tasks = tasks_of([cell for _, cell in missing])
+    if tasks.queued:
+        print(f"{len(tasks.queued)} cells are in Slurm's queue already.", file=sys.stderr)
+    submit_all(missing, launcher, capacity, tasks)
     command = request.command
     if command.verb == "run":
         print(f"Follow them with: {command.with_verb('status')}", file=sys.stderr)

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field, StrictBool
 
 from common.settings import Count, Settings, Text
 
+MEMORY_GB = 8
+
 
 def _folder(path: str) -> str:
     if not path:
@@ -38,6 +40,7 @@ class Launch(Settings):
     compile_from: CompileFrom
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]
     fp32_fallback: StrictBool = False
+    memory_gb: Count = MEMORY_GB
 
     @property
     def cores(self) -> int:

@@ -48,6 +48,7 @@ class Study(Settings):
     curves: tuple[str, ...]  # the columns of its history that the dashboard shows, main one first
     figures: tuple[str, ...]  # the figures of its report that the dashboard shows
     best: Literal["highest", "lowest"] | None = None  # of the main curve, if its name does not tell
+    fetch: Target | None = None  # takes a recipe, and downloads what its stages will read
     extra: Extra | None = None
     one_try: StrictBool = False  # other code may not try again at labels that a plan has opened
     # Each data.seed draws other test examples, so the seal need not generate and compare them.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from common.experiment.cell import Cell
 from common.experiment.identity import Identities
@@ -12,6 +12,7 @@ from common.experiment.study import Study
 from common.files import digest, read_record, write_record
 from common.store.runs import Run
 
+T = TypeVar("T")
 Failures = dict[str, str]  # the cause, by the name of the run
 
 
@@ -30,13 +31,27 @@ class Job:
             "study": self.cells[0].study.plain(),
             "cells": [_cell_record(cell) for cell in self.cells],
         }
-        path = Path(self.options.root, "jobs", f"{digest(record)[:16]}.json")
-        write_record(path, record)
-        return path
+        return _write(Path(self.options.root, "jobs"), record)
 
     def halves(self) -> list["Job"]:
-        middle = (len(self.cells) + 1) // 2
-        return [replace(self, cells=half) for half in (self.cells[:middle], self.cells[middle:])]
+        return [replace(self, cells=half) for half in _halves(self.cells)]
+
+
+def _halves(items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+    middle = (len(items) + 1) // 2
+    return items[:middle], items[middle:]
+
+
+def _write(folder: Path, record: dict[str, Any]) -> Path:
+    path = folder / f"{digest(record)[:16]}.json"
+    write_record(path, record)
+    return path
+
+
+def halve_written_job(path: Path) -> list[Path]:
+    """Write the halves of the job at `path`, whose runs keep the names that the launcher gave."""
+    record = read_record(path)
+    return [_write(path.parent, record | {"cells": half}) for half in _halves(record["cells"])]
 
 
 def _cell_record(cell: Cell) -> dict[str, Any]:

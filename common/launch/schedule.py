@@ -1,8 +1,7 @@
 """Taking the missing cells of some experiments through a launcher, phase by phase."""
 
-import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from common.experiment.cell import Cell
@@ -12,6 +11,8 @@ from common.launch.devices import Capacity
 from common.launch.display import showing_progress
 from common.launch.job import Failures, Job
 from common.launch.packs import form_packs, shape_of, worth_compiling
+from common.launch.slurm_losses import losses
+from common.launch.slurm_queue import Tasks, set_released
 from common.store.runs import State
 
 POLL_SECONDS = 0.5
@@ -24,7 +25,7 @@ class WaitingLauncher(Protocol):
 
 
 class QueueLauncher(Protocol):
-    def submit(self, jobs: Sequence[Job], after: Sequence[str]) -> str: ...
+    def submit(self, jobs: Sequence[Job], queued: Mapping[str, str]) -> dict[str, str]: ...
 
 
 def missing_cells(experiments: Sequence[Experiment]) -> Missing:
@@ -45,6 +46,7 @@ def run_to_end(missing: Missing, launcher: WaitingLauncher, capacity: Capacity) 
     failures: Failures = {}
     for _, cell in missing:
         cell.run.clear_failure()
+    set_released((cell.run for _, cell in missing), True)
     with showing_progress([cell for _, cell in missing]):
         for phase in _split_by_phase(missing):
             launches = 0
@@ -71,23 +73,31 @@ def _unfinished(phase: Missing, failures: Failures) -> list[tuple[tuple[Experime
     return unfinished
 
 
-def submit_all(
-    missing: Missing, launcher: QueueLauncher, capacity: Capacity, queued: dict[str, str]
-) -> None:
-    """Queue one array for each phase, which waits for the phase before. Skip `queued` cells."""
-    after: list[str] = []
-    for phase in _split_by_phase(missing):
-        unqueued = [(experiment, cell) for experiment, cell in phase if cell.name not in queued]
-        ids = {queued[cell.name].partition("_")[0] for _, cell in phase if cell.name in queued}
-        if unqueued:
-            jobs = _build_jobs(unqueued, capacity)
-            array = launcher.submit(jobs, after)
-            print(
-                f"Submitted Slurm job {array}: {len(unqueued)} cells in {len(jobs)} tasks.",
-                file=sys.stderr,
-            )
-            ids.add(array)
-        after = sorted(ids)
+def submit_all(missing: Missing, launcher: QueueLauncher, capacity: Capacity, tasks: Tasks) -> None:
+    """Queue the cells that are not in the queue yet, phase by phase."""
+    queued = dict(tasks.queued)
+    unqueued = [(experiment, cell) for experiment, cell in missing if cell.name not in queued]
+    lost = losses([cell for _, cell in unqueued], tasks)
+    limits = {name: loss.pack_limit for name, loss in lost.items() if loss.pack_limit}
+    _fetch([cell for _, cell in unqueued])
+    for phase in _split_by_phase(unqueued):
+        jobs = [job for whole in _build_jobs(phase, capacity) for job in _within(whole, limits)]
+        for alike in group_by(jobs, lambda job: (job.experiment, job.options)):
+            queued |= launcher.submit(alike, queued)
+
+
+def _fetch(cells: Sequence[Cell]) -> None:
+    """Download here what the cells will read, since compute nodes often have no internet."""
+    for cell in cells:
+        if cell.study.fetch:
+            cell.study.fetch.load()(cell.recipe)
+
+
+def _within(job: Job, limits: Mapping[str, int]) -> list[Job]:
+    """Halve a job until it is no larger than the limit of any of its cells."""
+    if all(len(job.cells) <= limits.get(cell.name, len(job.cells)) for cell in job.cells):
+        return [job]
+    return [smaller for half in job.halves() for smaller in _within(half, limits)]
 
 
 def _split_by_phase(missing: Missing) -> Iterator[Missing]:

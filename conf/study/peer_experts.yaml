@@ -9,6 +9,7 @@ study:
   predict: {_target_: peer_experts.predict.predict}
   analyse: {_target_: peer_experts.analyse.analyse}
   report: {_target_: peer_experts.report.report}
+  fetch: {_target_: peer_experts.fetch.fetch}
   claims: [gate]
   labels_follow_seed: true
   curves: [score/facts, train/loss, train/lr]
@@ -19,6 +20,7 @@ study:
 launch:
   threads: all
   fp32_fallback: true
+  memory_gb: 16  # `paper` peaks at 13 in bf16
 
 directory: {seed: 0, name: Larkspur, people: 160, values: 32}
 

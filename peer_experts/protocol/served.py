@@ -1,17 +1,25 @@
 """The three stages that the four owners serve: the probe's replay, development and the final."""
 
 import functools
+import gc
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
+import torch
 
+from common.fit import keep_freed_memory
 from common.study import Dataset, Workspace
 from peer_experts.data.grading import right_answers
 from peer_experts.owners import Owners
-from peer_experts.protocol.preparation import ANSWER_TOKENS, SKILL_TOKENS, prepared_graph
+from peer_experts.protocol.preparation import (
+    ANSWER_TOKENS,
+    SKILL_TOKENS,
+    prepared_graph,
+    retained_outputs,
+)
 from peer_experts.recipe import GraphRecipe
 from peer_experts.serving.graph import StoredGraph
 from peer_experts.serving.placement import OWNERS
@@ -23,9 +31,10 @@ QUESTIONS_PER_SAVE = 256  # A resumed stage keeps the answers up to its last sav
 def replay(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFrame:
     """Count the probe's outputs that the four owners reproduce token for token."""
     graph, rows = prepared_graph(recipe, data, workspace), data.read("probe")
+    retained = retained_outputs(graph, ["probe"], recipe, data, workspace)
     with _owners(graph, workspace) as owners:
         answers = owners.answer(rows["question"].tolist())
-    same = _same([[*answer.tokens] for answer in answers], graph.read_json("retained")["probe"])
+    same = _same([[*answer.tokens] for answer in answers], retained["probe"])
     workspace.evidence.update(same=sum(same), total=len(same))
     return rows[["example"]].assign(split="probe", same=same)
 
@@ -56,9 +65,12 @@ def final(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFr
     workspace.evidence["opened"] = not objections
     if objections:
         return table
+    retained = retained_outputs(graph, ["skills", "conversations"], recipe, data, workspace)
     with _owners(graph, workspace) as owners:
         answers, seconds = _ask_all(owners, rows["question"].tolist(), workspace)
-        retention, elapsed = _timed(workspace, "retention", lambda: _retention(owners, graph, data))
+        retention, elapsed = _timed(
+            workspace, "retention", lambda: _retention(owners, retained, data)
+        )
         workspace.evidence.update(
             retention,
             seconds=seconds | {"retention": elapsed},
@@ -69,6 +81,10 @@ def final(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFr
 
 
 def _owners(graph: StoredGraph, workspace: Workspace) -> Owners:
+    # The owners are other processes, and cannot use memory that this one has freed but kept.
+    gc.collect()
+    torch.cuda.empty_cache()
+    keep_freed_memory()  # which first returns what was kept
     # Another number of threads could round differently.
     threads = workspace.ancestor("prepared").manifest["threads"]
     return Owners(graph.folder, [workspace.device] * OWNERS, threads)
@@ -117,9 +133,10 @@ def _timed(workspace: Workspace, name: str, work: Callable[[], Any]) -> tuple[An
     return result, seconds
 
 
-def _retention(owners: Owners, graph: StoredGraph, data: Dataset) -> dict[str, dict[str, int]]:
+def _retention(
+    owners: Owners, retained: dict[str, Any], data: Dataset
+) -> dict[str, dict[str, int]]:
     """Count the parent's retained outputs that the served graph reproduces, expert attached."""
-    retained = graph.read_json("retained")
     answers = owners.call("answer", data.read("skills")["prompt"].tolist(), SKILL_TOKENS)
     current = {
         "skills": [[*answer.tokens] for answer in answers],

@@ -1,5 +1,6 @@
 """The whole protocol, through the command."""
 
+import gc
 import importlib.util
 import json
 import shutil
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
+import torch
 
 from common.code.reach import code_of
 from common.experiment.library import experiment
@@ -20,6 +22,7 @@ from peer_experts.plan import Plan
 from peer_experts.protocol import preparation, served
 from peer_experts.results.intervals import interval_over
 from peer_experts.serving.answering import Answerer
+from peer_experts.serving.shard import Shard
 from tests.lab import IN_PROCESS, Lab, tiny_experts
 
 PARENT, EXPERT, PROBE, PREPARED, REPLAY, DEVELOPMENT, FINAL = range(7)
@@ -112,6 +115,31 @@ def test_owners_that_do_not_reproduce_the_probe_keep_the_final_shut(copied, monk
 
 
 @pytest.mark.slow
+def test_stages_on_other_kinds_of_device_pass_the_same_checks(copied, finished, monkeypatch):
+    losses, owners, held = Answerer.losses, served.Owners, []
+    remake_from(copied, PREPARED)
+    with monkeypatch.context() as patch:  # a device that rounds differently prepares the graph
+        patch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "another")
+        patch.setattr(Answerer, "losses", lambda *given: np.nextafter(losses(*given), 0).tolist())
+        patch.setattr(evaluation, "replay", None)
+        copied("run", IN_PROCESS, status=1)
+
+    def shards():
+        return sum(type(item) is Shard for item in gc.get_objects())
+
+    gc.collect()
+    before = shards()
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: held.append(shards() - before))
+    monkeypatch.setattr(served, "Owners", lambda *given: held.append("owners") or owners(*given))
+    copied.train()
+    assert held == [0, "owners"] * 3  # the worker has given back its weights before they start
+    here, there = copied.manifests(), finished[0].manifests()
+    for stage, check in ((REPLAY, "same"), (FINAL, "skills"), (FINAL, "conversations")):
+        assert here[stage]["evidence"][check] == there[stage]["evidence"][check]
+        assert "retained_again" in here[stage]["evidence"].keys() - there[stage]["evidence"].keys()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["owner1.safetensors", "plan.json", "retained.json", "graph.json"])
 def test_a_changed_file_of_the_record_stops_the_final_by_name(copied, name):
     path = copied.folders()[PREPARED] / name
@@ -148,6 +176,23 @@ def test_the_record_refuses_another_plan_other_inputs_and_other_code(finished, t
     ):
         with pytest.raises(Exception, match=named):
             preparation.prepared_graph(*arguments)
+
+
+@pytest.mark.slow
+def test_a_graph_prepared_in_fp32_is_checked_in_fp32_on_a_device_with_bf16(finished, monkeypatch):
+    cells = experiment(*finished[0].fixed, f"root={finished[0].root}").cells
+    final, data = cells[FINAL], Dataset(cells[FINAL].data_folder)
+    workspace = Workspace(final.run, cells[DEVELOPMENT].run.lineage(), "cpu", 1)
+    trainer = final.recipe.trainer.model_copy(update={"precision": "bf16-mixed"})
+    tuning = final.recipe.tuning
+    tuning = tuning.model_copy(
+        update={"trainer": tuning.trainer.model_copy(update={"precision": trainer.precision})}
+    )
+    recipe = final.recipe.model_copy(update={"trainer": trainer, "tuning": tuning})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "another")
+    graph = preparation.prepared_graph(recipe, data, workspace)
+    recorded = graph.read_json("retained")
+    assert preparation.retained_outputs(graph, [*recorded], recipe, data, workspace) == recorded
 
 
 @pytest.mark.slow

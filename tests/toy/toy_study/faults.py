@@ -36,6 +36,9 @@ class Faults(MemberCallback):
             os.kill(os.getpid(), signal.Signals[arguments[0]])
         if fault == "write":
             _break_write(int(arguments[0]), arguments[1])
+        if fault == "hog":  # megabytes, until something kills the process
+            self.hogged = b"x" * (int(arguments[0]) << 20)
+            time.sleep(120)
         if fault == "hold":  # until the test removes the file
             deadline = time.monotonic() + 120
             while planted.exists() and time.monotonic() < deadline:
