@@ -32,7 +32,7 @@ ELSEWHERE = {
     "hydra/launcher=slurm": "test_the_usual_options_reach_sbatch",
     "devices=[0,2]": "test_a_slot_is_leased_by_its_cards_uuid",
     "torchrun ": "test_under_torchrun_each_owner_needs_only_its_own_shard",
-    "wandb sync": "test_a_packed_grid_gives_one_run_for_each_cell_and_one_for_the_report",
+    "wandb sync": "test_offline_runs_arrive_once_by_either_way_and_under_an_added_entity",
 }
 
 

@@ -12,6 +12,7 @@ from common.reporting.assemble import assemble
 from common.reporting.folder import write_report
 from common.reporting.paper import Paper, write_paper
 from common.settings import checked
+from common.tracking.deadline import wait_at_end_of_command
 from common.tracking.summary import publish
 
 
@@ -45,3 +46,4 @@ def main(request: Request) -> None:
         print(json.dumps({path.suffix[1:]: str(path) for path in files}, indent=1))
     else:
         print("Paper: {}\nLaTeX: {}".format(*files))
+    wait_at_end_of_command(while_runs_arrive=False)

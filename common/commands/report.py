@@ -8,6 +8,7 @@ from typing import Any
 
 from common.commands.request import Request
 from common.experiment.compose import Experiment, compose_experiments
+from common.tracking.deadline import wait_at_end_of_command
 
 
 def main(request: Request) -> None:
@@ -45,7 +46,8 @@ def report_each(request: Request, experiments: Sequence[Experiment]) -> None:
                 print(f"Table: {folder}")
     if as_json:
         result = {"reports": reports, "sweeps": tables} if len(reports) > 1 else reports[0]
-        print(json.dumps(result, indent=1, allow_nan=False))
+        print(json.dumps(result, indent=1, allow_nan=False), flush=True)
+    wait_at_end_of_command(while_runs_arrive=request.command.verb == "report")
 
 
 def _report(experiment: Experiment, as_json: bool) -> dict[str, Any]:

@@ -57,6 +57,7 @@ class Logger(Settings):
     project: Text = "withheld"
     entity: Text | None = None
     mode: Literal["online", "offline"] | None = None
+    deadline_s: Count = 60
 
     @property
     def offline(self) -> bool:

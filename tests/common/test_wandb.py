@@ -62,8 +62,8 @@ def test_a_resume_keeps_its_id_and_a_retraining_draws_a_new_one(toy):
     toy.plant(0, 40, "raise once")
     toy("run", IN_PROCESS, WANDB, "seed=0", status=1)
     toy.train(WANDB, "seed=0")
-    assert len({run.id for run in of_kind(toy, "cell")}) == 1
-    assert [row["step"] for row in of_kind(toy, "cell")[-1].history][-3:] == [20, 40, 50]
+    (run,) = of_kind(toy, "cell")
+    assert [row["step"] for row in run.history] == [20, 40, 50]
     toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
     toy.train(WANDB, "seed=0")
     assert len({run.id for run in of_kind(toy, "cell")}) == 2
