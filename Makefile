@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 TABLES := $(subst /,-,$(patsubst conf/experiment/%.yaml,table/%,$(wildcard conf/experiment/*/*.yaml)))
 
-.PHONY: help setup quick test test-slow lint bench scaling paper dashboard $(TABLES)
+.PHONY: help setup quick test test-slow lint bench gpu-check scaling paper dashboard $(TABLES)
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
@@ -31,6 +31,9 @@ lint: $(READY) ## ruff, mypy and the import rules
 
 bench: $(READY) ## time the fast paths beside plain baselines; writes outputs/bench.json
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check: $(READY) ## on one GPU, in ten minutes: tests, tiny grids, timings; writes outputs/gpu-check.json
+	@$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 scaling: $(READY) ## time each command at its usual size and at ten times it, with peak memory
 	$(BIN)/python -m benchmarks.scaling $(ARGS)

@@ -3,6 +3,7 @@
 import contextlib
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from common.models.linear import FLOP_FORMULAS, linear
 from common.settings import TrainerSettings
 from common.training.alone import train_alone
 from common.training.batches import PackBatches
+from common.training.bf16 import has_native_bf16
 from common.training.fit import Fit
 from common.training.member import Member
 from common.training.packed import train_pack
 
 CPU = torch.device("cpu")
-HAS_BF16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+HAS_BF16 = has_native_bf16(CPU)
 SIDE = 2048  # of the square matrices that measure the peak
 
 
@@ -33,20 +35,40 @@ def step_seconds(
     compiled: bool = False,
 ) -> float:
     """Measure the mean time of a step inside the real training loop, Lightning included."""
-    ticks: list[float] = []
+    return time_steps([fit], settings, CPU, warm_up, steps, packed, compiled)[1]
+
+
+def time_steps(
+    fits: Sequence[Fit],
+    settings: TrainerSettings,
+    device: torch.device,
+    warm_up: int,
+    steps: int,
+    packed: bool,
+    compiled: bool,
+) -> tuple[float, float]:
+    """Return the seconds until the end of the warm-up, and the mean seconds of a step after it."""
+    ticks = [time.perf_counter()]
 
     def tick(step: int) -> None:
-        ticks.append(time.perf_counter())
+        if step in (warm_up, warm_up + steps):
+            if device.type == "cuda":  # the host runs ahead of the card
+                torch.cuda.synchronize(device)
+            ticks.append(time.perf_counter())
         if step == warm_up + steps:
             raise Interrupted
 
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Interrupted):
-        member = Member(Fit(fit.model, fit.rows, fit.sampler), settings, CPU, Path(folder))
-        if packed:  # as under `launch.pack_of_one`
-            train_pack([member], compiled=compiled, on_step=tick)
+        members = [
+            Member(Fit(fit.model, fit.rows, fit.sampler), settings, device, Path(folder, str(n)))
+            for n, fit in enumerate(fits)
+        ]
+        if packed:  # for one fit, as under `launch.pack_of_one`
+            train_pack(members, compiled=compiled, on_step=tick)
         else:
-            train_alone(member, on_step=tick)
-    return (ticks[-1] - ticks[-1 - steps]) / steps
+            train_alone(members[0], on_step=tick)
+    started, warm, ended = ticks
+    return warm - started, (ended - warm) / steps
 
 
 def step_flops(fit: Fit, steps: range = range(4)) -> float:

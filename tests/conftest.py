@@ -14,6 +14,25 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _card(request):
+    """Skip a test marked `gpu` where there is no card, or else give it a real run's settings."""
+    if not (marker := request.node.get_closest_marker("gpu")):
+        yield
+        return
+    import torch
+
+    from common.training.process import prepare_process
+    from tests.devices import ON_CPU
+
+    stand_in = ON_CPU and marker.kwargs.get("or_stand_in")
+    if not (stand_in or torch.cuda.is_available()):
+        pytest.skip("needs a GPU")
+    prepare_process(1, torch.device("cpu" if stand_in else "cuda:0"))
+    yield
+    prepare_process(1, torch.device("cpu"))
+
+
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)

@@ -1,9 +1,12 @@
 """A GPU, or the meta device in its place: that holds no values, and refuses tensors on the CPU."""
 
+import os
+
 import pytest
 import torch
 
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+ON_CPU = "GPU_CHECK_ON_CPU" in os.environ  # as `make gpu-check ARGS=--on-cpu` sets
+NEEDS_GPU = pytest.mark.gpu  # see `_card` in conftest.py
 DEVICES = ["cpu", pytest.param("cuda:0", marks=NEEDS_GPU)]
 
 

@@ -15,7 +15,9 @@ from common.launch import diagnosis
 from common.launch.devices import Slot
 from common.launch.node import NodeLauncher
 from common.launch.retirement import WorkingSlots
+from common.training.bf16 import has_native_bf16
 from common.training.process import prepare_process
+from tests.devices import NEEDS_GPU
 from tests.lab import COMMAND, IN_PROCESS
 from tests.stand_in_cards import cards
 
@@ -210,6 +212,21 @@ def test_a_gpu_gets_deterministic_attention_without_cudnns(monkeypatch):
     assert torch.are_deterministic_algorithms_enabled()
     assert not torch.is_deterministic_algorithms_warn_only_enabled()
     assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("masked", [False, True])
+def test_on_a_card_the_gradients_of_attention_repeat_bit_for_bit(masked):
+    dtype = torch.bfloat16 if has_native_bf16("cuda:0") else torch.float32
+    inputs = torch.randn(3, 1, 2, 4096, 64, device="cuda:0", dtype=dtype, requires_grad=True)
+    mask = torch.ones(4096, 4096, dtype=torch.bool, device="cuda:0").tril() if masked else None
+
+    def gradient():
+        output = torch.nn.functional.scaled_dot_product_attention(*inputs, mask)
+        assert "cudnn" not in output.grad_fn.name().lower()
+        return torch.autograd.grad(output.square().sum(), inputs)[0]
+
+    assert all(torch.equal(gradient(), gradient()) for _ in range(5))
 
 
 def test_an_operation_with_no_deterministic_kernel_runs_with_a_remark(toy, monkeypatch):

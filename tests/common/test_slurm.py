@@ -59,6 +59,13 @@ def test_a_grid_in_two_phases_gives_the_local_results(cluster, toy):
 
 
 @pytest.mark.slow
+def test_doctor_checks_a_compute_node(cluster, lab):
+    outcome = lab("doctor", *SLURM)
+    assert "Waiting for Slurm job" in outcome.err
+    assert "ok       locks" in outcome.out
+
+
+@pytest.mark.slow
 def test_a_task_warned_of_its_time_limit_saves_requeues_and_resumes(cluster, toy):
     expected = toy.undisturbed(*LONG)
     toy.plant(0, 1000, "signal SIGUSR2 once")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import safetensors
@@ -15,10 +16,11 @@ from common.errors import WithheldError
 from peer_experts.data.conversations import conversation_rows
 from peer_experts.llama.layers import layer_of
 from peer_experts.owners import Owners
+from peer_experts.serving import owner
 from peer_experts.serving.answering import Answerer
-from peer_experts.serving.graph import write_graph
-from peer_experts.serving.placement import PEER_LOST
-from peer_experts.serving.shard import Route
+from peer_experts.serving.graph import StoredGraph, write_graph
+from peer_experts.serving.placement import PEER_LOST, Placement
+from peer_experts.serving.shard import Route, Unsharded
 from tests.lab import wait_for
 from tests.peer_experts.conftest import GENERAL, QUESTIONS, random_weights, recipe_of
 
@@ -44,6 +46,25 @@ def test_four_owners_give_the_unsharded_models_tokens_with_batches_in_flight(
         assert owners.answer(QUESTIONS + GENERAL) == unsharded.answer(QUESTIONS + GENERAL)
         assert owners.call("reply", Route.EXPERT, MANY, 3) == unsharded.reply(Route.EXPERT, MANY, 3)
         assert all(usage.sent > 0 for usage in owners.call("usage"))
+
+
+def test_an_owner_without_bf16_serves_a_bf16_graph_in_fp32(llama, directory, tmp_path, monkeypatch):
+    write_graph(tmp_path, random_weights(llama, llama, torch.bfloat16, True), directory, {})
+    monkeypatch.setattr(owner, "Links", lambda *_: SimpleNamespace())
+    monkeypatch.setattr(owner, "has_native_bf16", lambda _: False)
+    for fallback, dtype in ((False, torch.bfloat16), (True, torch.float32)):
+        relay = owner.start_owner(tmp_path, Placement(1, "", "cpu", 1, False, 1, fallback))
+        assert {p.dtype for p in relay.shard.layers["parent"].parameters()} == {dtype}
+    # The other owners' devices may have bf16, and send their states in it.
+    shards = [StoredGraph(tmp_path).shard(rank, "cpu") for rank in range(3)]
+    whole = SimpleNamespace(
+        embed_and_advance=lambda step, tokens: shards[2].advance(
+            step, relay.shard.advance(step, shards[0].embed_and_advance(step, tokens))
+        ),
+        logits=shards[0].logits,
+    )
+    answerer = Answerer(Unsharded(whole), *StoredGraph(tmp_path).chats_and_directory())
+    assert answerer.reply(Route.PARENT, GENERAL, 2)[0].tokens
 
 
 @pytest.mark.slow
