@@ -8,7 +8,7 @@ generate, train, predict        the study's stages that make runs
 analyse, report                 the study's stages that read runs
 parent, expert, evaluation      the `fit` of each kind of run; stored recipes name these modules
 owners                          starts the four owners and sends them questions
-cli                             the `peer-experts` command
+cli, asking                     the `peer-experts` command, and the input and output of `ask`
 
 data/       the invented people, the questions and the training documents
 llama/      running Llama layers over a prefix tree
@@ -16,6 +16,7 @@ fitting/    the LightningModules of the parent and the expert
 serving/    storing a graph in shards, and answering questions with it
 protocol/   the five stages of a graph's evaluation
 results/    scores, intervals and figures
+comparison/ every way of reading a question, on identical questions
 teach/      training an expert on a user's own table
 
 Imports run one way, in the order that pyproject.toml gives. Training never imports `serving`, so a

@@ -7,7 +7,7 @@ import pandas as pd
 
 from common.results import Findings, FinishedGrid, Outcome, Verdict
 from peer_experts.plan import Plan
-from peer_experts.recipe import Stage
+from peer_experts.recipe import BASELINES, Stage
 from peer_experts.results.intervals import interval_over
 from peer_experts.results.scores import ScoredGraph, scored_graphs
 
@@ -97,10 +97,13 @@ def _split_metrics(rows: pd.DataFrame, plan: Plan) -> dict[str, float]:
         "errors/expert": (known["blame"] == "expert").sum(),
         "declined": known["declined"].sum(),
     }
+    baselines = [name for name in BASELINES if name in rows]
+    counts |= {name: known[name].sum() for name in baselines}
     for kind, unknown_rows in rows.query("kind != 'known'").groupby("kind"):
         counts |= {
             f"{kind}/total": len(unknown_rows),
             f"{kind}/answered": (~unknown_rows["declined"]).sum(),
+            **{f"{kind}/{b}/answered": unknown_rows[f"{b}/answered"].sum() for b in baselines},
         }
     metrics: dict[str, float] = {name: int(count) for name, count in counts.items()}
     metrics["accuracy"], metrics["gain"] = float(known["graph"].mean()), float(gain.mean())

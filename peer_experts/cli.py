@@ -1,8 +1,6 @@
 """The `peer-experts` command: teach an expert a table of facts, and ask a graph questions."""
 
 import argparse
-import dataclasses
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,18 +12,13 @@ from common.errors import exit_status
 from common.experiment.study import Extra
 from common.launch.devices import visible_gpus
 from common.study import UsageError
+from peer_experts.asking import Questions, answer_all
 from peer_experts.owners import Owners
-from peer_experts.serving.answer import Answer
 from peer_experts.serving.placement import OWNERS, RECORD, RING_SIZE, Placement
 
 EXTRA = Extra(name="experts", module="transformers")
 INTERPRETER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PARENT = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ROUTES = {
-    "parent": "parent alone: the question names neither the directory nor anyone in it",
-    "expert": "interpreter, then expert",
-    "declined": "interpreter, then declined",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -40,19 +33,24 @@ def _parser() -> argparse.ArgumentParser:
     verbs = parser.add_subparsers(required=True)
     teach = verbs.add_parser("teach", help="learn a table of facts")
     teach.set_defaults(action=_teach)
-    teach.add_argument("table", type=Path, help="CSV: a header, names first, then a column a field")
+    teach.add_argument("table", type=Path, help="CSV: a header, a column of names, and the fields")
     teach.add_argument("--name", help="of the directory (default: the file's)")
     teach.add_argument("--interpreter", default=INTERPRETER, help="a model (default: %(default)s)")
     teach.add_argument("--parent", default=PARENT, help="a model (default: %(default)s)")
     teach.add_argument("--updates", type=_positive(int), help="default: 60 views of each fact")
     teach.add_argument("--lr", type=_positive(float), help="default: by the parent's width")
     ask = verbs.add_parser("ask", help="show each question's route, interpretation and answer")
-    ask.set_defaults(action=_ask)
-    ask.add_argument("questions", nargs="+", metavar="question")
+    ask.set_defaults(action=_ask, form="text")
+    ask.add_argument("questions", nargs="*", metavar="question", help="default: standard input")
+    ask.add_argument("--file", type=Path, help="of questions, one to a line")
     which = ask.add_mutually_exclusive_group()
     which.add_argument("--name", help="of the directory (default: the one taught last)")
     which.add_argument("--graph", type=Path, help="any graph's folder, such as a prepared run's")
-    ask.add_argument("--json", action="store_true")
+    forms = ask.add_mutually_exclusive_group()
+    for form, what in (("json", "one JSON list"), ("jsonl", "a line of JSON for each answer")):
+        forms.add_argument(
+            f"--{form}", action="store_const", dest="form", const=form, help=f"print {what}"
+        )
     for verb in (teach, ask):
         verb.add_argument("--root", type=Path, default=Path("outputs"), help="default: outputs")
     return parser
@@ -118,20 +116,19 @@ def _ask(options: argparse.Namespace) -> None:
     from joblib import cpu_count
 
     folder, gpus = _graph_folder(options), visible_gpus()
+    if options.file and options.questions:
+        raise UsageError("Give questions or --file, not both.")
     if "TORCHELASTIC_RUN_ID" in os.environ:
-        answers = _as_one_owner(folder, options.questions, gpus, cpu_count())
-    else:
-        devices = [f"cuda:{rank % gpus}" if gpus else "cpu" for rank in range(OWNERS)]
-        with Owners(folder, devices, cpu_count(), fp32_fallback=True) as owners:
-            answers = owners.answer(options.questions)
-    if answers and options.json:
-        print(json.dumps([_as_dict(answer) for answer in answers], indent=1, ensure_ascii=False))
-    elif answers:
-        print("\n\n".join(map(_as_text, answers)))
+        _as_one_owner(folder, options, gpus, cpu_count())
+        return
+    questions = Questions(options.questions, options.file)
+    devices = [f"cuda:{rank % gpus}" if gpus else "cpu" for rank in range(OWNERS)]
+    with Owners(folder, devices, cpu_count(), fp32_fallback=True) as owners:
+        answer_all(owners.answer, questions, options.form)
 
 
-def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int) -> list[Answer]:
-    """Be the owner whose rank torchrun gave this process. Only owner 0 returns answers."""
+def _as_one_owner(folder: Path, options: argparse.Namespace, gpus: int, cores: int) -> None:
+    """Be the owner whose rank torchrun gave this process. Only owner 0 reads and answers."""
     from peer_experts.serving.owner import Relay, start_owner
 
     rank, world_size, local_rank, local_size = (
@@ -147,24 +144,8 @@ def _as_one_owner(folder: Path, questions: Sequence[str], gpus: int, cores: int)
     )
     if isinstance(owner, Relay):
         owner.serve()
-        return []
+        return
     try:
-        return owner.answer(questions)
+        answer_all(owner.answer, Questions(options.questions, options.file), options.form)
     finally:
         owner.stop()
-
-
-def _as_dict(answer: Answer) -> dict[str, Any]:
-    from peer_experts.data.lessons import answer_value
-
-    value = answer_value(answer.text) if answer.route == "expert" else None
-    fields = {k: v for k, v in dataclasses.asdict(answer).items() if k != "tokens"}
-    return fields | {"answer": answer.text if value is None else value}
-
-
-def _as_text(answer: Answer) -> str:
-    fields = _as_dict(answer) | {"route": ROUTES[answer.route]}
-    if answer.fault and answer.route == "expert":
-        fields["interpretation"] += f"  (not used: {answer.fault})"
-    keys = ("question", "route", "interpretation", "answer")
-    return "\n".join(f"{key:<16}{fields[key]}" for key in keys if fields[key] != "")

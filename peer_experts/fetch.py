@@ -11,6 +11,8 @@ def fetch(recipe: ParentRecipe | ExpertRecipe | GraphRecipe) -> None:
     _download(recipe.tuning.model)
     if isinstance(recipe, GraphRecipe):
         _download(recipe.graph.interpreter)
+        if recipe.graph.baseline_encoder:
+            _download(recipe.graph.baseline_encoder)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import pandas as pd
 from common.study import Generated, Split, digest
 from peer_experts.data.conversations import conversation_rows
 from peer_experts.data.leakage import check_unseen
-from peer_experts.data.lessons import narrative_rows, question_rows
+from peer_experts.data.lessons import narrative_rows, paraphrase_rows, question_rows
 from peer_experts.data.people import directory
 from peer_experts.data.questions import LABELS, question_splits
 from peer_experts.data.skills import skill_rows
@@ -21,6 +21,9 @@ def generate(data: Practice | ExpertData | EvaluationData) -> Generated:
             "questions": question_rows(data.name, facts),
             "narratives": narrative_rows(data.name, facts),
         }
+        if data.paraphrases:
+            paraphrases = paraphrase_rows(data.name, facts, data.paraphrases)
+            lessons["questions"] = pd.concat([lessons["questions"], paraphrases], ignore_index=True)
         return Generated(_unsealed(lessons | _practice(data.practice, "practice", data.replayed)))
 
     splits, facts = question_splits(data), directory(data.directory)

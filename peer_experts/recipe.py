@@ -5,7 +5,7 @@ Each stage is a run that starts from the stage before it, which `parent()` retur
 """
 
 from enum import StrEnum
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, StrictBool, model_validator
 
@@ -23,6 +23,7 @@ from common.study import (
 )
 
 SKILLS = 4  # the questions in one skill set, which all ask about the same records
+BASELINES = {"tfidf": "character TF-IDF", "encoder": "sentence encoder"}  # with their labels
 CountOrZero = Annotated[int, Field(strict=True, ge=0, le=10_000)]
 BoundedCount = Annotated[Count, Field(le=10_000)]
 Text = Annotated[str, Field(min_length=1)]
@@ -97,6 +98,7 @@ class ExpertData(DirectorySettings):
 
     practice: Practice
     replayed: PracticeSize
+    paraphrases: CountOrZero = 0  # exposed wordings of each field, which only a baseline learns
 
 
 class ExpertRecipe(Recipe):
@@ -130,8 +132,21 @@ class InterpreterPrompt(Settings):
     guided: StrictBool  # decode under the grammar, and decline what the directory does not hold
 
 
-# Which model interprets, and whether the instruction is repeated after the question.
-InterpreterSetting = Literal["original/once", "original/repeated", "parent/once", "parent/repeated"]
+# Which model interprets, and how it is asked. The instruction is given once, or is repeated after
+# the question. The examples are earlier turns of the chat, or are inline, in the question's own
+# message. `matching` is the interpreter of `serving.matching`, which has prompts of its own.
+InterpreterSetting = Literal[
+    "original/once",
+    "original/repeated",
+    "original/inline_once",
+    "original/inline_repeated",
+    "original/matching",
+    "parent/once",
+    "parent/repeated",
+    "parent/inline_once",
+    "parent/inline_repeated",
+]
+MATCHING: Final = "original/matching"
 
 
 class GraphSettings(Targeted):
@@ -142,6 +157,10 @@ class GraphSettings(Targeted):
     reading: InterpreterPrompt
     # The probe tries each of these, and the graph uses the best.
     probed: Annotated[tuple[InterpreterSetting, ...], Field(min_length=1)]
+    # The matching interpreter reads these headings in place of the fields' names.
+    headings: dict[str, Text] = {}  # noqa: RUF012
+    # With a sentence encoder named here, two classifiers are asked the same questions.
+    baseline_encoder: Text | None = None
 
 
 class Gate(Settings):
@@ -164,7 +183,7 @@ class QuestionSettings(DataSettings):
     """Which questions a graph is evaluated on."""
 
     sealed_seed: Seed  # The final uses sealed wordings only when `seed` equals this.
-    sealed_wordings: Literal["quick", "paper", "improved"]
+    sealed_wordings: Literal["quick", "paper", "improved", "typed"]
     probe_people: BoundedCount
     development: SplitSize
     final: SplitSize
@@ -228,15 +247,21 @@ class GraphRecipe(Recipe):
             with_final=self.stage is Stage.FINAL,
         )
 
-    def parent(self) -> "GraphRecipe | ExpertRecipe":
+    def parent(self) -> "GraphRecipe | ExpertRecipe | None":
         if self.stage is not Stage.PROBE:
             before = [*Stage][[*Stage].index(self.stage) - 1]
             return self.model_copy(update={"condition": before.value, "stage": before})
+        return self.expert_recipe()
+
+    def expert_recipe(self, condition: str = "expert", paraphrases: int = 0) -> ExpertRecipe:
         return ExpertRecipe(
-            condition="expert",
+            condition=condition,
             seed=self.seed,
             data=ExpertData(
-                **dict(self.directory), practice=self.practice, replayed=self.expert.replayed
+                **dict(self.directory),
+                practice=self.practice,
+                replayed=self.expert.replayed,
+                paraphrases=paraphrases,
             ),
             trainer=self.trainer,
             tuning=self.tuning,

@@ -6,11 +6,12 @@ from dataclasses import replace
 from common.results import ABSENT, Document, Table, interval, number, published
 from peer_experts.analyse import UNITS, Assessment, PeerFindings
 from peer_experts.plan import Plan
-from peer_experts.recipe import SKILLS, Stage
+from peer_experts.recipe import BASELINES, MATCHING, SKILLS, Stage
 from peer_experts.results.figures import LABELS, figures
 
 PUBLISHED = published("peer_experts")
 COUNTS = dict(zip(("correct", "expert_alone", "parent_alone"), LABELS.values(), strict=True))
+COUNTS |= {name: f"{label}, then expert" for name, label in BASELINES.items()}
 SHOWN_WORDINGS = 12
 
 
@@ -67,6 +68,8 @@ def _answers(assessment: Assessment) -> Table:
     for split in reversed([*assessment.graph.splits]):
         total = assessment.metrics[f"{split}/total"]
         for key, way in COUNTS.items():
+            if f"{split}/{key}" not in assessment.metrics:
+                continue
             right, published_count = assessment.metrics[f"{split}/{key}"], PUBLISHED[split].get(key)
             published_text = (
                 ABSENT
@@ -117,6 +120,11 @@ def _errors(assessment: Assessment) -> Table:
         ),
         "Answered, though the field is unknown": ("unknown_field/answered", "unknown_field/total"),
     }
+    if assessment.graph.recipe.graph.baseline_encoder:
+        kinds |= {
+            f"The same, by {label}": (f"unknown_field/{name}/answered", "unknown_field/total")
+            for name, label in BASELINES.items()
+        }
 
     def out_of(split: str, keys: tuple[str, str]) -> str:
         counts = [assessment.metrics.get(f"{split}/{key}") for key in keys]
@@ -126,7 +134,8 @@ def _errors(assessment: Assessment) -> Table:
         [kind, *(out_of(s, keys) for s in assessment.graph.splits)] for kind, keys in kinds.items()
     ]
     note = "Counts of questions, with no interval. A wrongly declined question is also a wrong one."
-    if assessment.graph.recipe.graph.reading.guided:
+    settings = assessment.graph.recipe.graph
+    if settings.reading.guided or MATCHING in settings.probed:
         note += (
             " The interpreter's span is matched to a stored roster of names, so a stranger can be "
             "answered only in a question that also names someone listed. None of these does."
@@ -156,7 +165,7 @@ def _probe(assessment: Assessment) -> Table:
         [
             *setting.split("/"),
             *(f"{counts[kind]}/{total}" for kind in kinds),
-            *(f"{PUBLISHED['probe'][setting][kind]}/{PUBLISHED['probed']}" for kind in kinds),
+            *(_published_probe(setting, kind) for kind in kinds),
         ]
         for setting, counts in probe["counts"].items()
     ]
@@ -168,6 +177,11 @@ def _probe(assessment: Assessment) -> Table:
     return Table(
         "probe", "The probe", [*columns, *(f"Published {k}" for k in kinds)], rows, note, 2
     )
+
+
+def _published_probe(setting: str, kind: str) -> str:
+    counts = PUBLISHED["probe"].get(setting.replace("inline_", ""))
+    return f"{counts[kind]}/{PUBLISHED['probed']}" if counts else ABSENT
 
 
 def _owners(assessment: Assessment) -> Table:

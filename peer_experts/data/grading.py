@@ -14,5 +14,5 @@ def right_answers(texts: pd.Series, labels: pd.DataFrame) -> pd.Series:
 
 
 def right_interpretations(names: pd.Series, fields: pd.Series, labels: pd.DataFrame) -> pd.Series:
-    """Whether each interpretation has both the labelled name and the labelled field."""
-    return (names == labels["name"]) & (fields == labels["field"])
+    """Whether each interpretation has the labelled name, in any case, and the labelled field."""
+    return (names.str.lower() == labels["name"].str.lower()) & (fields == labels["field"])

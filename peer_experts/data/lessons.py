@@ -9,6 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from peer_experts.data.wordings import filled, pool
+
+QUESTION_COLUMNS = ["prompt", "answer", "trained_wording", "name", "field"]
 FORMS = (  # The first is the trained wording, into which a graph rewrites questions.
     "{directory} directory. What is the {field} of {name}?",
     "{directory} directory. Give the {field} listed for {name}.",
@@ -76,7 +79,24 @@ def question_rows(directory: str, facts: pd.DataFrame, forms: int = len(FORMS)) 
         for field, value in values.items()
         if value
     ]
-    return pd.DataFrame(rows, columns=["prompt", "answer", "trained_wording", "name", "field"])
+    return pd.DataFrame(rows, columns=QUESTION_COLUMNS)
+
+
+def paraphrase_rows(directory: str, facts: pd.DataFrame, count: int) -> pd.DataFrame:
+    """As `question_rows`, in `count` exposed wordings of each field. Every other is lower case."""
+    rows = [
+        (
+            filled(wording.lower() if number % 2 else wording, name, directory),
+            as_answer(value),
+            False,
+            name,
+            field,
+        )
+        for field in facts
+        for number, wording in enumerate(pool(field, "exposed")[:count])
+        for name, value in facts[field].items()
+    ]
+    return pd.DataFrame(rows, columns=QUESTION_COLUMNS)
 
 
 def narrative_rows(directory: str, facts: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from common.study import UsageError, stream
 from peer_experts.data.people import FIELDS, directory, names
-from peer_experts.data.wordings import UNKNOWN, pool
+from peer_experts.data.wordings import UNKNOWN, filled, pool
 from peer_experts.recipe import EvaluationData, SplitSize
 
 WORDINGS_PER_FACT = 2
@@ -14,10 +14,21 @@ LABELS = ("kind", "name", "field", "value")
 Wordings = Mapping[str, Sequence[str]]  # by field
 
 
+def exposed_pools(sealed: str) -> tuple[str, ...]:
+    """The exposed pools that go with a sealed one. Development starts with the first."""
+    return ("typed_exposed", "exposed") if sealed == "typed" else ("exposed",)
+
+
 def question_splits(data: EvaluationData) -> dict[str, pd.DataFrame]:
     """The three splits. Without the sealed seed, the final uses spare exposed wordings."""
     exposed = {
-        field: stream(data.seed, "wordings", field).permutation(pool(field, "exposed")).tolist()
+        field: [
+            wording
+            for name in exposed_pools(data.sealed_wordings)
+            for wording in stream(data.seed, "wordings", field)
+            .permutation(pool(field, name))
+            .tolist()
+        ]
         for field in (*FIELDS, UNKNOWN)
     }
     if data.seed == data.sealed_seed:
@@ -67,7 +78,7 @@ def _rows(data: EvaluationData, split: str, size: SplitSize, wordings: Wordings)
         wordings[f][n] for f, n in zip(table["field"], table["number"], strict=True)
     ]
     table["question"] = [
-        wording.format(name=name, directory=data.directory.name)
+        filled(wording, name, data.directory.name)
         for wording, name in zip(table["wording"], table["name"], strict=True)
     ]
     return table[["question", "wording", *LABELS]]

@@ -1,13 +1,15 @@
-"""The wordings of evaluation questions, written by a language model. None is ever trained on.
+"""The wordings of evaluation questions, written by a language model. No graph is trained on any.
 
 One fixed shuffle deals each field's wordings into an exposed pool and a sealed pool for each
 experiment, so that nobody chose which are sealed.
 """
 
 from common.study import stream
+from peer_experts.data.typed_wordings import TYPED
 
 UNKNOWN = "other"  # the field of a question that the directory has no column for
 SEALED = {"quick": 2, "paper": 2, "improved": 16}  # per field; the rest are exposed
+TYPED_SEALED = 16  # per field, in the pool `typed`; the rest are `typed_exposed`
 FRAMES = (
     "According to the {directory} directory: {question}",
     "{question} Check the {directory} directory.",
@@ -242,9 +244,31 @@ What is the name of {name}'s dog?""",
 
 
 def pool(field: str, name: str) -> list[str]:
-    """The wordings of `exposed` or of a sealed pool, with `{name}` and `{directory}` to fill."""
-    shuffled = stream(0, "wordings", field).permutation(QUESTIONS[field].splitlines()).tolist()
-    framed = [FRAMES[i % len(FRAMES)].replace("{question}", q) for i, q in enumerate(shuffled)]
-    pools = [experiment for experiment, size in SEALED.items() for _ in range(size)]
-    pools += ["exposed"] * (len(framed) - len(pools))
-    return [wording for wording, dealt_to in zip(framed, pools, strict=True) if dealt_to == name]
+    """The wordings of an exposed or a sealed pool, with `{name}` and `{directory}` to fill."""
+    return [framed(question, FRAMES[place % len(FRAMES)]) for place, question in dealt(field, name)]
+
+
+def dealt(field: str, name: str) -> list[tuple[int, str]]:
+    """A pool's questions without their frames, each with its place in the shuffle."""
+    if name.startswith("typed"):
+        questions, pools = TYPED[field], ["typed"] * TYPED_SEALED
+    else:
+        questions = QUESTIONS[field]
+        pools = [experiment for experiment, size in SEALED.items() for _ in range(size)]
+    shuffled = stream(0, "wordings", field).permutation(questions.strip().splitlines()).tolist()
+    rest = "typed_exposed" if name.startswith("typed") else "exposed"
+    pools += [rest] * (len(shuffled) - len(pools))
+    return [(place, question) for place, question in enumerate(shuffled) if pools[place] == name]
+
+
+def framed(question: str, frame: str) -> str:
+    """A typed question that has no capital keeps its frame in lower case too."""
+    wording = frame.replace("{question}", question)
+    typed = any(question in questions.splitlines() for questions in TYPED.values())
+    return wording.lower() if typed and question.islower() else wording
+
+
+def filled(wording: str, name: str, directory: str) -> str:
+    """The question. In a wording that is all lower case, so are the names."""
+    question = wording.format(name=name, directory=directory)
+    return question.lower() if wording.islower() else question

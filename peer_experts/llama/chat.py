@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
-from common.study import UsageError
+from common.study import UsageError, describe
 
 Turn = tuple[str, str]  # a role, and what it says
 _PLACEHOLDER = "\x00"
+# Given to a template that prints today's date, so that a prompt is the same on every day.
+_TODAY = date(2024, 7, 26)
 
 
 class Document(NamedTuple):
@@ -42,6 +46,14 @@ class Chat:
         options = {"add_special_tokens": False, "split_special_tokens": plain, "verbose": False}
         return self.tokenizer([*texts], **options)["input_ids"]
 
+    def continuations(self, texts: Sequence[str]) -> list[list[int]]:
+        """The tokens of each text where it goes on from other text.
+
+        A SentencePiece tokeniser puts a space before whatever it is given, and this leaves it out.
+        """
+        lead, *encoded = self.encode([_PLACEHOLDER + text for text in ("", *texts)])
+        return [tokens[len(lead) :] for tokens in encoded]
+
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode([token for token in tokens if token != self.end])
 
@@ -69,8 +81,14 @@ class Chat:
         """The tokens that the template puts before, between and after messages of these roles."""
         if roles not in self._templates:
             turns = [{"role": role, "content": _PLACEHOLDER} for role in roles]
-            text = self.tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=True
-            )
+            try:
+                text = self.tokenizer.apply_chat_template(
+                    turns, tokenize=False, add_generation_prompt=True, strftime_now=_TODAY.strftime
+                )
+            except TemplateError as error:
+                raise UsageError(
+                    f"The chat template in {self.tokenizer.name_or_path} does not take the roles "
+                    f"{', '.join(dict.fromkeys(roles))} ({describe(error)})."
+                ) from None
             self._templates[roles] = self.encode(text.split(_PLACEHOLDER), plain=False)
         return self._templates[roles]

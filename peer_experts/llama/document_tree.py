@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from peer_experts.llama.chat import Document
-from peer_experts.llama.prefix_tree import ROOT, PrefixTree
+from peer_experts.llama.prefix_tree import PrefixTree
 
 
 class DocumentTree:
     """An axis named [answer token] runs through all the documents' answers, in order."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
-        tree = PrefixTree()
-        self.paths = [tree.extend(ROOT, document.inputs) for document in documents]
+    def __init__(self, documents: Sequence[Document], preamble: Sequence[int] = ()) -> None:
+        tree = PrefixTree(preamble)
+        self.paths = [tree.extend(tree.preamble, document.inputs) for document in documents]
         self.lengths = [len(document.answer) for document in documents]
         predicting = [path[-length:] for path, length in zip(self.paths, self.lengths, strict=True)]
         scored, logit_rows = np.unique(np.concatenate(predicting), return_inverse=True)
@@ -31,6 +31,10 @@ class DocumentTree:
     def means(self, values: Tensor) -> Tensor:
         """Each document's mean of `values` [answer token]."""
         return torch.stack([document.mean() for document in values.split(self.lengths)])
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Each document's sum of `values` [answer token]."""
+        return torch.stack([document.sum() for document in values.split(self.lengths)])
 
     def answered(self, logits: Tensor) -> list[bool]:
         """Whether greedy decoding gives each answer: it does if each token is the likeliest."""

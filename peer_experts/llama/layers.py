@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, Cache, LlamaConfig, StaticLayer
+from transformers import AttentionInterface, LlamaConfig
 from transformers.models.llama import modeling_llama as llama
 
 from peer_experts.llama.prefix_tree import Chunk
@@ -19,9 +19,25 @@ def layer_of(name: str) -> int | None:
     return int(name.split(".")[1]) if name.startswith("layers.") else None
 
 
-def new_cache(config: LlamaConfig, nodes: int) -> Cache:
-    """A key-value cache for `nodes` nodes. A layer allocates memory on its first write."""
-    return Cache(layers=[StaticLayer(nodes) for _ in range(config.num_hidden_layers)])
+class KeyValues:
+    """The keys and values of a tree's nodes. transformers' attention calls `update`."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, Tensor] = {}  # each [key or value, 1, head, node, width]
+        self._start = self._capacity = 0
+
+    def seek(self, start: int, capacity: int) -> None:
+        """Keep the nodes before `start`, write the next there, and have room for `capacity`."""
+        self._start, self._capacity = start, capacity
+
+    def update(self, keys: Tensor, values: Tensor, layer: int, **_: Any) -> tuple[Tensor, Tensor]:
+        new, start = torch.stack([keys, values]), self._start
+        held = self._layers.get(layer, new[:, :, :, :0])
+        if held.shape[3] < self._capacity:
+            room = (0, 0, 0, self._capacity - start)
+            held = self._layers[layer] = nn.functional.pad(held[:, :, :, :start], room)
+        held[:, :, :, start : start + new.shape[3]] = new
+        return held[0], held[1]
 
 
 def _attend(
@@ -87,7 +103,11 @@ class LlamaLayers(nn.Module):
         return nn.functional.linear(self.norm(states), head.weight)
 
     def forward(
-        self, states: Tensor, chunk: Chunk, cache: Cache | None = None, before_expert: bool = False
+        self,
+        states: Tensor,
+        chunk: Chunk,
+        cache: KeyValues | None = None,
+        before_expert: bool = False,
     ) -> Tensor:
         """Run `states` [node, width] through the layers held here.
 

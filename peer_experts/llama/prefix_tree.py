@@ -49,9 +49,11 @@ class _Tile(NamedTuple):
 
 
 class PrefixTree:
-    def __init__(self) -> None:
-        self.tokens: list[int] = []
-        self._positions: list[int] = []
+    def __init__(self, preamble: Sequence[int] = ()) -> None:
+        """`preamble` is the tokens of a first path, which has already run."""
+        self.tokens = [*preamble]
+        self.preamble: Nodes = np.arange(len(preamble))
+        self._positions = [*range(len(preamble))]
         # These two cover only nodes that have not run. One that has run cannot be scored again,
         # so a later sequence must not share it.
         self._children: dict[tuple[int, int], int] = {}

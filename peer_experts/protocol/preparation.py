@@ -13,7 +13,7 @@ from peer_experts.data.people import FIELDS
 from peer_experts.fitting.expert import stored_layers
 from peer_experts.fitting.parent import stored_update
 from peer_experts.llama.pretrained import DTYPES, recorded_model
-from peer_experts.recipe import GraphRecipe, InterpreterSetting
+from peer_experts.recipe import MATCHING, GraphRecipe, InterpreterSetting
 from peer_experts.serving.answering import Answerer
 from peer_experts.serving.directory import Directory
 from peer_experts.serving.graph import GraphWeights, StoredGraph, write_graph
@@ -33,7 +33,7 @@ def probe(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFr
     network = weights.unsharded(workspace.device)
     table, counts, tokens = rows[["example"]].assign(split="probe"), {}, {}
     for setting in recipe.graph.probed:
-        answerer = Answerer(network, weights.chats, _directory(recipe, data, setting))
+        answerer = Answerer(network, weights.chats, directory_of(recipe, data, setting))
         answers = pd.DataFrame(map(asdict, answerer.answer(rows["question"].tolist())))
         counts[setting] = {
             "answers": int(right_answers(answers["text"], rows).sum()),
@@ -57,7 +57,7 @@ def prepare(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.Data
     Those retained outputs come from the parent itself, in one process and with no routing.
     """
     probed, weights = workspace.ancestor("probe").manifest, _weights(recipe, workspace)
-    directory, skills = _directory(recipe, data, probed["evidence"]["best"]), data.read("skills")
+    directory, skills = directory_of(recipe, data, probed["evidence"]["best"]), data.read("skills")
     answerer = Answerer(weights.unsharded(workspace.device), weights.chats, directory)
     machine = _machine(workspace)
     rounded_alike = (
@@ -121,7 +121,7 @@ def retained_outputs(
     torch.set_num_threads(workspace.ancestor("prepared").manifest["threads"])  # as the owners do
     try:
         weights = _weights(_as_prepared(recipe, graph), workspace)
-        answerer = Answerer(weights.unsharded(workspace.device), *graph.chats_and_directory())
+        answerer = Answerer(weights.unsharded(workspace.device), *graph.chats_anddirectory_of())
         prompts = data.read("skills")["prompt"].tolist()
         makers: dict[str, Callable[[], Any]] = {
             "probe": lambda: _probe_tokens(answerer, data),
@@ -187,13 +187,17 @@ def _weights(recipe: GraphRecipe, workspace: Workspace) -> GraphWeights:
     )
 
 
-def _directory(recipe: GraphRecipe, data: Dataset, setting: InterpreterSetting) -> Directory:
-    reading = recipe.graph.reading
+def directory_of(
+    recipe: GraphRecipe, data: Dataset, setting: InterpreterSetting, with_roster: bool = False
+) -> Directory:
+    """The published interpreter has no roster, unless `with_roster` gives it one."""
+    with_roster = with_roster or recipe.graph.reading.guided or setting == MATCHING
     return Directory(
         name=recipe.directory.name,
         fields=FIELDS,
-        reading=reading,
+        headings=recipe.graph.headings,
+        reading=recipe.graph.reading,
         setting=setting,
         answer_tokens=ANSWER_TOKENS,
-        roster=dict.fromkeys(data.read("people")["name"], FIELDS) if reading.guided else {},
+        roster=dict.fromkeys(data.read("people")["name"], FIELDS) if with_roster else {},
     )

@@ -3,7 +3,7 @@
 import functools
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,13 +14,15 @@ from common.fit import keep_freed_memory
 from common.study import Dataset, Workspace
 from peer_experts.data.grading import right_answers
 from peer_experts.owners import Owners
+from peer_experts.protocol.baselines import Reader, baseline
 from peer_experts.protocol.preparation import (
     ANSWER_TOKENS,
     SKILL_TOKENS,
+    directory_of,
     prepared_graph,
     retained_outputs,
 )
-from peer_experts.recipe import GraphRecipe
+from peer_experts.recipe import BASELINES, GraphRecipe
 from peer_experts.serving.graph import StoredGraph
 from peer_experts.serving.placement import OWNERS
 from peer_experts.serving.shard import Route
@@ -42,8 +44,9 @@ def replay(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataF
 def development(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFrame:
     """Ask the development questions, and record any objections to asking the final."""
     graph, rows = prepared_graph(recipe, data, workspace), data.read("development")
+    readers = _baselines(recipe, data, rows, workspace)
     with _owners(graph, workspace) as owners:
-        answers, seconds = _ask_all(owners, rows["question"].tolist(), workspace)
+        answers, seconds = _ask_all(owners, rows["question"].tolist(), readers, workspace)
     accuracy = float(right_answers(answers["text"], rows)[rows["kind"] == "known"].mean())
     replayed, objections = workspace.ancestor("replay").manifest["evidence"], []
     if replayed["same"] < replayed["total"]:
@@ -66,8 +69,9 @@ def final(recipe: GraphRecipe, data: Dataset, workspace: Workspace) -> pd.DataFr
     if objections:
         return table
     retained = retained_outputs(graph, ["skills", "conversations"], recipe, data, workspace)
+    readers = _baselines(recipe, data, rows, workspace)
     with _owners(graph, workspace) as owners:
-        answers, seconds = _ask_all(owners, rows["question"].tolist(), workspace)
+        answers, seconds = _ask_all(owners, rows["question"].tolist(), readers, workspace)
         retention, elapsed = _timed(
             workspace, "retention", lambda: _retention(owners, retained, data)
         )
@@ -90,10 +94,20 @@ def _owners(graph: StoredGraph, workspace: Workspace) -> Owners:
     return Owners(graph.folder, [workspace.device] * OWNERS, threads)
 
 
+def _baselines(
+    recipe: GraphRecipe, data: Dataset, rows: pd.DataFrame, workspace: Workspace
+) -> dict[str, Reader]:
+    if not recipe.graph.baseline_encoder:
+        return {}
+    directory = directory_of(recipe, data, recipe.graph.probed[0], with_roster=True)
+    asked = set(rows["wording"])
+    return {kind: baseline(kind, recipe, directory, asked, workspace) for kind in BASELINES}
+
+
 def _ask_all(
-    owners: Owners, questions: Sequence[str], workspace: Workspace
+    owners: Owners, questions: Sequence[str], readers: Mapping[str, Reader], workspace: Workspace
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The answers of the graph, the expert alone and the parent alone, and the seconds of each."""
+    """The answers and seconds of the graph, its expert and parent alone, and any baselines."""
 
     def graph(group: Sequence[str]) -> list[dict[str, Any]]:
         return [asdict(answer) for answer in owners.answer(group)]
@@ -101,10 +115,16 @@ def _ask_all(
     def alone(route: Route, group: Sequence[str]) -> list[str]:
         return [reply.text for reply in owners.call("reply", route, group, ANSWER_TOKENS)]
 
+    def behind(read: Reader, group: Sequence[str]) -> list[str]:
+        answers = read(group)
+        replies = iter(alone(Route.EXPERT, [answer.asked for answer in answers if answer.asked]))
+        return [next(replies) if answer.asked else answer.text for answer in answers]
+
     answerers: dict[str, Callable[[Sequence[str]], list[Any]]] = {
         "graph": graph,
         "expert_alone": functools.partial(alone, Route.EXPERT),
         "parent_alone": functools.partial(alone, Route.PARENT),
+        **{kind: functools.partial(behind, read) for kind, read in readers.items()},
     }
     by_answerer: dict[str, list[Any]] = {answerer: [] for answerer in answerers}
     seconds = dict.fromkeys(answerers, 0.0)

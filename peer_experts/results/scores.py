@@ -9,7 +9,8 @@ import pandas as pd
 from common.results import FinishedGrid, FinishedRun
 from common.study import Recipe, WithheldError, digest
 from peer_experts.data.grading import right_answers, right_interpretations
-from peer_experts.recipe import GraphRecipe, Stage
+from peer_experts.data.lessons import answer_value
+from peer_experts.recipe import BASELINES, GraphRecipe, Stage
 
 # For each of the three answerers, the column of the predictions that holds its answers.
 ANSWER_COLUMNS = {"graph": "text", "expert_alone": "expert_alone", "parent_alone": "parent_alone"}
@@ -76,6 +77,9 @@ def _graded(run: FinishedRun, labels: pd.DataFrame) -> pd.DataFrame:
     """
     rows = labels.merge(run.predictions(), on="example", validate="one_to_one")
     understood = right_interpretations(rows["read_name"], rows["read_field"], rows)
+    for kind in BASELINES.keys() & rows.columns:  # A baseline that declines gives no value.
+        rows[f"{kind}/answered"] = rows[kind].map(answer_value).notna()
+        rows[kind] = right_answers(rows[kind], rows)
     rows = rows.assign(
         **{
             answerer: right_answers(rows[column], rows)

@@ -1,11 +1,14 @@
 """Storing a graph in four shards, and answering questions with it.
 
 From a question to an answer:
-    answering       routes, interprets, rewrites and answers a question
+    answering       routes a question, has it interpreted, and answers it
     answer          the result (no torch)
     directory       the directory's names and fields, and matching names to them (no torch)
-    interpretation  the interpreter's prompt, and the checks on its output
-    grammar         constrained decoding for the guided interpreter
+    interpreter     reads the name and the field, then rewrites or declines the question
+    interpretation  the prompt of the published and guided interpreters, and the checks on it
+    matching        the matching interpreter's choice of a column, from the headings alone
+    few_shot        its prompts, which the owners keep between questions
+    grammar         constrained decoding
     decoding        batched greedy decoding
 
 The weights and the processes:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+MAX_CHARACTERS = 4_000  # of a question
 NOT_LISTED = "not in the directory"
 NOT_LEARNED = "in the table, but the expert did not learn it"
 

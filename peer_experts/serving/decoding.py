@@ -3,9 +3,10 @@
 In bf16, the other rows of a batch can change a row's output. Fixed batches make results repeatable.
 """
 
+import itertools
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from peer_experts.llama.chat import Document
 from peer_experts.llama.document_tree import DocumentTree
-from peer_experts.llama.prefix_tree import ROOT, Chunk, PrefixTree, batches
+from peer_experts.llama.prefix_tree import Chunk, PrefixTree, batches
 from peer_experts.serving.shard import Network, Route, Step
 
 BATCH_ROWS, BATCH_NODES = 64, 6144  # These limits on a batch's prompts bound each owner's cache.
@@ -21,6 +22,17 @@ PASS_NODES = 1024  # the most nodes in one forward pass
 # The work of one batch. For each forward pass it yields the chunk, the chunk's tokens and the
 # batch's cache size, and is sent the logits.
 Task = Generator[tuple[Chunk, Sequence[int], int], Any, None]
+
+
+class Preamble(NamedTuple):
+    """Tokens that come before each prompt of a call, and that the owners have already run."""
+
+    tokens: Sequence[int] = ()
+    number: int = 0  # Each preamble has key-value caches of its own.
+
+
+NO_PREAMBLE = Preamble()
+_preamble_numbers = itertools.count(1)
 
 
 class Generation(Protocol):
@@ -49,34 +61,67 @@ class FreeGeneration:
         return [] if best == self.end or len(self.generated) == self.limit else [best]
 
 
-def generate(network: Network, route: Route, generations: Sequence[Generation]) -> None:
+def kept(network: Network, route: Route, tokens: Sequence[int]) -> Preamble:
+    """Run `tokens`, and have the owners keep their keys and values for as long as they are up."""
+
+    def running_task() -> Task:
+        tree = PrefixTree()
+        tree.extend(tree.preamble, tokens)
+        (chunk,) = tree.take_chunks(tree.preamble)
+        yield chunk, tokens, len(tokens)
+
+    preamble = Preamble(tokens, next(_preamble_numbers))
+    _run(network, route, (running_task() for _ in range(network.in_flight)), preamble)
+    return preamble
+
+
+def generate(
+    network: Network,
+    route: Route,
+    generations: Sequence[Generation],
+    preamble: Preamble = NO_PREAMBLE,
+) -> None:
     """Run each generation to its end on `route`."""
     groups = batches([generation.prompt for generation in generations], BATCH_ROWS, BATCH_NODES)
-    _run(
-        network,
-        route,
-        (_generation_task([generations[index] for index in group]) for group in groups),
-    )
+    tasks = (_generation_task([generations[i] for i in group], preamble) for group in groups)
+    _run(network, route, tasks, preamble)
 
 
 def losses(network: Network, route: Route, documents: Sequence[Document]) -> list[float]:
     """Each document's mean loss on its answer."""
+    return _scores(network, route, documents, NO_PREAMBLE, DocumentTree.means)
+
+
+def log_likelihoods(
+    network: Network, route: Route, documents: Sequence[Document], preamble: Preamble
+) -> list[float]:
+    """The log-likelihood of each document's answer."""
+    return [-loss for loss in _scores(network, route, documents, preamble, DocumentTree.sums)]
+
+
+def _scores(
+    network: Network,
+    route: Route,
+    documents: Sequence[Document],
+    preamble: Preamble,
+    reduce: Callable[[DocumentTree, Tensor], Tensor],
+) -> list[float]:
     by_index: dict[int, float] = {}
 
     def scoring_task(group: list[int]) -> Task:
-        tree = DocumentTree([documents[index] for index in group])
-        logits = yield tree.chunk, tree.tokens, len(tree.tokens)
-        means = tree.means(tree.losses(logits.float().log_softmax(1)))
-        by_index.update(zip(group, means.tolist(), strict=True))
+        tree = DocumentTree([documents[index] for index in group], preamble.tokens)
+        logits = yield tree.chunk, tree.tokens[tree.chunk.start :], len(tree.tokens)
+        scores = reduce(tree, tree.losses(logits.float().log_softmax(1)))
+        by_index.update(zip(group, scores.tolist(), strict=True))
 
-    groups = batches([document.inputs for document in documents], BATCH_ROWS, PASS_NODES // 2)
-    _run(network, route, map(scoring_task, groups))
+    groups = batches([document.inputs for document in documents], PASS_NODES, PASS_NODES // 2)
+    _run(network, route, map(scoring_task, groups), preamble)
     return [by_index[index] for index in range(len(documents))]
 
 
-def _generation_task(generations: Sequence[Generation]) -> Task:
-    tree = PrefixTree()
-    paths = {generation: tree.extend(ROOT, generation.prompt) for generation in generations}
+def _generation_task(generations: Sequence[Generation], preamble: Preamble) -> Task:
+    tree = PrefixTree(preamble.tokens)
+    paths = {each: tree.extend(tree.preamble, each.prompt) for each in generations}
     capacity = len(tree.tokens) + sum(generation.limit for generation in generations)
     while paths:
         scored, rows = np.unique([path[-1] for path in paths.values()], return_inverse=True)
@@ -94,7 +139,7 @@ def _generation_task(generations: Sequence[Generation]) -> Task:
 
 
 @torch.inference_mode()
-def _run(network: Network, route: Route, tasks: Iterable[Task]) -> None:
+def _run(network: Network, route: Route, tasks: Iterable[Task], preamble: Preamble) -> None:
     """Run the tasks, with as many batches in flight as the network has room for."""
     waiting = iter(tasks)
     in_flight: deque[tuple[int, Task]] = deque()
@@ -110,7 +155,7 @@ def _run(network: Network, route: Route, tasks: Iterable[Task]) -> None:
             network.send(Step(route, cache_id, capacity, chunk), tokens)
             in_flight.append((cache_id, task))
 
-    for cache_id in range(network.in_flight):
-        advance(cache_id, next(waiting, None))
+    for slot in range(network.in_flight):
+        advance(preamble.number * network.in_flight + slot, next(waiting, None))
     while in_flight:
         advance(*in_flight.popleft(), network.receive(route))

@@ -1,6 +1,7 @@
 """What a graph knows of its directory besides the weights: names and fields, but no values."""
 
 import unicodedata
+from collections.abc import Iterator
 from functools import cached_property
 
 from common.study import Settings
@@ -15,7 +16,20 @@ def folded(text: str) -> str:
 
 
 def mentions(question: str, name: str) -> bool:
-    """Whether `name` occurs in `question` as whole words. Both must already be folded.
+    """Whether `name` occurs in `question` as whole words. Both must already be folded."""
+    return next(occurrences(question, name), None) is not None
+
+
+def masked(question: str, name: str, mask: str) -> str:
+    """The folded question, with `mask` in place of the name and without its last punctuation."""
+    question, name = folded(question), folded(name)
+    for start in reversed([*occurrences(question, name)]):
+        question = question[:start] + mask + question[start + len(name) :]
+    return question.rstrip("?. ")
+
+
+def occurrences(question: str, name: str) -> Iterator[int]:
+    """Each place at which `name` starts in `question` as whole words. Both must already be folded.
 
     In a script without case, such as Chinese, words need no space between them.
     """
@@ -30,10 +44,10 @@ def mentions(question: str, name: str) -> bool:
     start = question.find(name)
     while start >= 0:
         end = start + len(name)
-        if not (joined(question[start - 1 : start + 1]) or joined(question[end - 1 : end + 1])):
-            return True
-        start = question.find(name, start + 1)
-    return False
+        whole = not (joined(question[start - 1 : start + 1]) or joined(question[end - 1 : end + 1]))
+        if whole:
+            yield start
+        start = question.find(name, max(end, start + 1) if whole else start + 1)
 
 
 class Directory(Settings):
@@ -42,11 +56,12 @@ class Directory(Settings):
     name: str
     aliases: tuple[str, ...] = ()
     fields: tuple[str, ...]
-    reading: InterpreterPrompt
+    headings: dict[str, str] = {}  # noqa: RUF012  # where matching reads a field by other words
+    reading: InterpreterPrompt | None = None  # The matching interpreter needs none.
     setting: InterpreterSetting
     answer_tokens: int
-    # Only a guided graph has these two: each person's fields, and the (person, field) pairs that
-    # the expert failed to learn.
+    # Only a graph that declines questions has these two: each person's fields, and the
+    # (person, field) pairs that the expert failed to learn.
     roster: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     unlearned: tuple[tuple[str, str], ...] = ()
 

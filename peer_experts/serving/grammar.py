@@ -1,4 +1,4 @@
-"""Constrained decoding of an interpretation: a span of the question, then one of the fields."""
+"""Constrained decoding, which keeps the interpreter to spans of the question and to fields."""
 
 import itertools
 import json
@@ -11,6 +11,7 @@ from peer_experts.llama.chat import Chat
 from peer_experts.serving.directory import SUFFIXES
 
 MAX_WORDS = 6  # in a span
+Grammar = list[list[list[int]]]  # consecutive parts, each with the tokens of its alternatives
 
 
 def spans(question: str) -> Iterator[str]:
@@ -29,24 +30,29 @@ def _in_a_word(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN" or character in SUFFIXES
 
 
+def name_and_field(chat: Chat, names: Iterable[str], fields: Sequence[str]) -> Grammar:
+    """The grammar of `{"name": <a name>, "field": <a field>}`."""
+    openings = [f'{{"name": {_quoted(name)}, "field": "' for name in dict.fromkeys(names)]
+    closings = [f"{_quoted(field)[1:]}}}" for field in fields]
+    return [chat.encode(openings), chat.continuations(closings)]
+
+
 class GuidedGeneration:
-    """Greedy decoding among the tokens that lead to `{"name": <a name>, "field": <a field>}`.
+    """Greedy decoding among the tokens that a grammar allows.
 
     Tokens that have no alternative are appended at once, and run in a single pass.
     """
 
-    def __init__(
-        self, prompt: list[int], chat: Chat, names: Iterable[str], fields: Sequence[str]
-    ) -> None:
-        openings = [f'{{"name": {_quoted(name)}, "field": "' for name in dict.fromkeys(names)]
-        closings = [f"{_quoted(field)[1:]}}}" for field in fields]
-        # For each half that is unfinished, the remaining tokens of the alternatives still possible.
-        self._remaining = [chat.encode(openings), chat.encode(closings)]
+    def __init__(self, prompt: list[int], grammar: Grammar) -> None:
+        # For each part that is unfinished, the remaining tokens of the alternatives still possible.
+        self._remaining = [*grammar]
         self.limit = sum(max(map(len, alternatives)) for alternatives in self._remaining)
         self.generated: list[int] = []
         self.prompt = prompt + self._append_forced()
 
     def choose(self, best: int, logits: Tensor) -> list[int]:
+        if not self._remaining:  # The grammar left no choice at all.
+            return []
         allowed = self._allowed()
         token = allowed[int(logits[allowed].argmax())]
         self._append(token)

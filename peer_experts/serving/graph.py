@@ -23,6 +23,7 @@ from peer_experts.llama.chat import Chat
 from peer_experts.llama.layers import Tensors
 from peer_experts.llama.lora import merged
 from peer_experts.llama.pretrained import Pretrained, read_tensors
+from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory
 from peer_experts.serving.placement import OWNERS, RECORD
 from peer_experts.serving.shard import Shard, Unsharded, owner_of
@@ -64,6 +65,11 @@ class GraphWeights:
             for n, t in model_tensors.items()
         }
         return cls({"interpreter": interpreter, "parent": parent}, tensors)
+
+    @classmethod
+    def untuned(cls, model: Pretrained, dtype: torch.dtype) -> "GraphWeights":
+        """A pretrained model as both interpreter and parent, with no expert."""
+        return cls.of(model, model, {}, {}, dtype, one_base=True)
 
     @property
     def configs(self) -> dict[str, LlamaConfig]:
@@ -137,4 +143,9 @@ class StoredGraph:
         for name in self.record["files"].keys() - map(_shard_file, range(OWNERS)):
             self.checked(name)
         chats = {model: Chat(self.folder / model) for model in MODELS}
-        return chats, Directory.model_validate(self.read_json("directory"))
+        directory = self.read_json("directory")
+        # Only a taught graph has aliases. One of format 1 stores a prompt that took one column for
+        # another, and the matching interpreter needs no more than that graph holds.
+        if directory.get("aliases"):
+            directory["setting"] = MATCHING
+        return chats, Directory.model_validate(directory)

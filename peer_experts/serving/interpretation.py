@@ -16,13 +16,29 @@ class Interpretation(NamedTuple):
     fault: str = ""  # the check that it failed
 
 
-def conversation(reading: InterpreterPrompt, question: str, repeated: bool) -> list[Turn]:
-    """The instruction, the examples, the question, and perhaps the instruction again."""
+def conversation(
+    reading: InterpreterPrompt, question: str, repeated: bool, inline: bool = False
+) -> list[Turn]:
+    """The instruction, the examples, the question, and perhaps the instruction again.
+
+    With `inline` they are all one message. Otherwise each example is two turns of the chat.
+    """
     turns = [("system", reading.instruction)]
     for example in reading.examples:
-        answer = _json({"name": example.name, "field": example.field})
-        turns += [("user", _json(example.question)), ("assistant", answer)]
-    return [*turns, ("user", _json(question) + f"\n\n{reading.instruction}" * repeated)]
+        turns += [
+            ("user", _json(example.question)),
+            ("assistant", written(example.name, example.field)),
+        ]
+    turns.append(("user", _json(question) + f"\n\n{reading.instruction}" * repeated))
+    if not inline:
+        return turns
+    starts = {"system": "", "user": "\n\nQuestion: ", "assistant": "\nReply: "}
+    return [("user", "".join(starts[role] + text for role, text in turns))]
+
+
+def written(name: str, field: str) -> str:
+    """An interpretation in the form that the interpreter is asked for."""
+    return _json({"name": name, "field": field})
 
 
 def _json(value: Any) -> str:

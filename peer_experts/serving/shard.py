@@ -11,9 +11,9 @@ from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from transformers import Cache, LlamaConfig
+from transformers import LlamaConfig
 
-from peer_experts.llama.layers import LlamaLayers, Tensors, layer_of, new_cache
+from peer_experts.llama.layers import KeyValues, LlamaLayers, Tensors, layer_of
 from peer_experts.llama.lora import merged
 from peer_experts.llama.prefix_tree import Chunk
 from peer_experts.serving.placement import EXPERT_OWNER
@@ -82,15 +82,16 @@ class Shard:
             model: LlamaLayers(configs.get(model, configs["parent"]), model_tensors)
             for model, model_tensors in models.items()
         }
-        self._caches: dict[int, Cache] = {}
+        self._caches: dict[int, KeyValues] = {}
 
     @torch.inference_mode()
     def advance(self, step: Step, states: Tensor) -> Tensor:
         """Run `states` [node, width] through this shard's layers of the step's route."""
         route, chunk, states = step.route, step.chunk, states.to(dtype=self._dtype)
         if chunk.start == 0:
-            self._caches[step.cache_id] = new_cache(self.configs[route.model], step.capacity)
+            self._caches[step.cache_id] = KeyValues()
         cache = self._caches[step.cache_id]
+        cache.seek(chunk.start, step.capacity)
         if layers := self.layers.get(route.model):
             states = layers(states, chunk, cache, before_expert=route is Route.EXPERT)
         if route is Route.EXPERT and (expert := self.layers.get("expert")):

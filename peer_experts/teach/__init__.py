@@ -1,6 +1,5 @@
 """The work of `peer-experts teach`, which makes a graph from a user's own facts.
 
 table       reading the facts from a CSV file (no torch)
-prompt      the interpreter's prompt for the table's columns
 teaching    training the expert and storing the graph
 """

@@ -1,7 +1,8 @@
-"""Reading a user's table of facts: a row for each entity, its name first, then its fields."""
+"""Reading a user's table of facts: a row for each entity, with its name and its fields."""
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +14,23 @@ from common.study import UsageError
 from peer_experts.serving.directory import folded
 
 SEPARATORS = "\t;|,"  # the comma loses a tie, being the likeliest to occur within a value
+# Markdown's code fences, and its rule below a header
+MARKUP = re.compile(r"^[ \t]*(?:(?:```|~~~).*|[ \t:-]*\|[ \t|:-]*---[ \t|:-]*)$", re.MULTILINE)
+NUMBER = re.compile(r"[^\w]*\d[\d .,:/%-]*")  # or a date, or a price
+NO_VALUE = ("na", "n/a", "nan", "none", "null", "unknown")
+MAX_TITLES = 4  # A header that has "name" is looked for in this many lines.
 MAX_BYTES, MAX_FACTS, MAX_FIELDS, MAX_CELL = 16 << 20, 20_000, 64, 200
 
 
 class _Line(NamedTuple):
     number: int
     cells: list[str]
+    spaced: bool = False  # whether a space follows each separator, as in a sentence
+
+    @property
+    def name_column(self) -> int | None:
+        """The column headed "name", if this is a header that has one."""
+        return next((n for n, cell in enumerate(self.cells) if folded(cell) == "name"), None)
 
     @property
     def filled(self) -> list[int]:
@@ -31,7 +43,7 @@ def read_table(path: Path) -> pd.DataFrame:
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = MARKUP.sub("", path.read_text(encoding="utf-8-sig"))
         separator = max(SEPARATORS, key=lambda candidate: _regularity(_lines(text, candidate)))
         facts = _facts(_lines(text, separator, strict=True))
     except UnicodeDecodeError:
@@ -48,10 +60,11 @@ def _lines(text: str, separator: str, strict: bool = False) -> list[_Line]:
     reader = csv.reader(
         io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
     )
-    lines, number = [], 1
+    lines, number, typed = [], 1, text.split("\n")
     try:
         for cells in reader:
-            lines.append(_Line(number, [" ".join(cell.split()) for cell in cells]))
+            spaced = typed[number - 1].count(f"{separator} ") >= len(cells) - 1
+            lines.append(_Line(number, [" ".join(cell.split()) for cell in cells], spaced))
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
@@ -71,17 +84,14 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
     header, *rows = _from_header(lines)
     first = min(line.filled[0] for line in (header, *rows))
     if first < header.filled[0] and len(header.filled) > 1 and _is_numbered(rows, first):
-        rows = [_Line(n, [""] * (first + 1) + cells[first + 1 :]) for n, cells in rows]
+        rows = [_Line(n, [""] * (first + 1) + cells[first + 1 :]) for n, cells, _ in rows]
         first, rows = header.filled[0], [line for line in rows if line.filled]
-    fields = {column: header.cells[column] for column in header.filled if column > first}
+    if header.name_column is not None:
+        first = header.name_column
+    fields = {column: header.cells[column] for column in header.filled if column != first}
     for key, count in Counter(map(folded, fields.values())).items():
         if count > 1:
             raise ValueError(f"line {header.number} has the heading '{key}' twice")
-    if folded(header.cells[first]) != "name" and "name" in map(folded, fields.values()):
-        raise ValueError(
-            f"names are read from the first column, but line {header.number} heads a later one "
-            "'name'. Move that column to the front, or give it another heading if it is a field"
-        )
     if len(fields) > MAX_FIELDS:
         raise ValueError(f"it has {len(fields)} fields; the limit is {MAX_FIELDS}")
 
@@ -93,7 +103,7 @@ def _facts(lines: Sequence[_Line]) -> pd.DataFrame:
         _check_row(line, first, fields, header)
         name = names.setdefault(folded(line.cells[first]), line.cells[first])
         by_field = values.setdefault(name, {})
-        for column in line.filled[1:]:
+        for column in fields.keys() & line.filled:
             field, value = fields[column], line.cells[column]
             earlier, where = by_field.setdefault(field, (value, line.number))
             if folded(earlier) != folded(value):
@@ -113,7 +123,29 @@ def _is_numbered(rows: Sequence[_Line], column: int) -> bool:
 
 
 def _from_header(lines: Sequence[_Line]) -> Sequence[_Line]:
-    """Skip any title lines, which hold only a first cell or fewer cells than the lines below."""
+    """The lines from the header on. A title may be as wide as the table."""
+    lines = _without_narrow_titles(lines)
+    for index, line in enumerate(lines[:MAX_TITLES]):
+        if line.name_column is not None:
+            return lines[index:]
+    top, *below = lines
+    if len(below) > 2 and (top.spaced > below[0].spaced or _heads_numbers(below[0], below[1:])):
+        raise ValueError(
+            f"line {top.number} may be a title, and line {below[0].number} the header. If so, "
+            "delete the title; if not, head the column of names 'name'"
+        )
+    return lines
+
+
+def _heads_numbers(line: _Line, below: Sequence[_Line]) -> bool:
+    """Whether some columns hold only numbers below `line`, and it has words in all of those."""
+    columns = zip(line.cells, *(other.cells for other in below), strict=False)
+    tops = [top for top, *cells in columns if all(map(NUMBER.fullmatch, cells))]
+    return bool(tops) and all(top[:1].isalpha() and folded(top) not in NO_VALUE for top in tops)
+
+
+def _without_narrow_titles(lines: Sequence[_Line]) -> Sequence[_Line]:
+    """Skip any lines that hold only a first cell, or fewer cells than the lines below."""
     for index, line in enumerate(lines):
         below = lines[index + 1 : index + 4]
         narrow = len(below) > 1 and len(line.cells) <= min(other.filled[-1] for other in below)
@@ -125,7 +157,7 @@ def _from_header(lines: Sequence[_Line]) -> Sequence[_Line]:
 
 
 def _check_row(line: _Line, first: int, fields: dict[int, str], header: _Line) -> None:
-    if line.filled[0] != first:
+    if first not in line.filled:
         raise ValueError(f"line {line.number} has values but no name")
     for column in line.filled:
         if column != first and column not in fields:

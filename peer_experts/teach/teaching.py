@@ -1,6 +1,6 @@
-"""Making a guided graph from a user's facts. Its parent is a pretrained model, with no tuning.
+"""Making a graph from a user's facts. Its parent is a pretrained model, with no tuning.
 
-A guided graph asks its expert only in the trained wording, so the expert is taught no other.
+The graph asks its expert only in the trained wording, so the expert is taught no other.
 """
 
 import math
@@ -19,9 +19,9 @@ from peer_experts.fitting.corpus import Corpus
 from peer_experts.fitting.expert import ExpertModule, FactRecall
 from peer_experts.llama.layers import LlamaLayers
 from peer_experts.llama.pretrained import DTYPES, Pretrained
+from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory
 from peer_experts.serving.graph import GraphWeights, write_graph
-from peer_experts.teach.prompt import interpreter_prompt
 
 BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
 LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
@@ -52,7 +52,8 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
     rows = question_rows(job.name, job.facts, forms=1)
     settings = _trainer_settings(job, len(rows), parent.config.hidden_size)
     dtype = DTYPES[settings.precision]
-    _ = interpreter.config  # a bad model fails before training
+    for model in models.values():  # A model that cannot be served fails before training.
+        _ = model.tensor_names, model.chat.prompts([[("user", job.name)]])
     prepare_process(torch.get_num_threads(), device)
     identity = digest(
         [rows.to_dict("list"), str(parent.folder), settings.plain(), CHECKPOINT_FORMAT]
@@ -72,8 +73,7 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
             name=job.name,
             aliases=("directory",),
             fields=tuple(job.facts.columns),
-            reading=interpreter_prompt([*job.facts.columns]),
-            setting="original/once",
+            setting=MATCHING,
             answer_tokens=max(len(document.answer) for document in corpus.documents),
             roster={
                 name: tuple(values.index[values != ""]) for name, values in job.facts.iterrows()

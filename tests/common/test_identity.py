@@ -289,8 +289,11 @@ def edited_checkout(tmp_path):
 @pytest.mark.parametrize(
     ("edits", "changes"),
     [
-        ([("common/launch/attempt.py", "(cell.recipe.seed)", "(0)")], ["weights"]),
-        ([("common/training/randomness.py", "manual_seed(seed)", "manual_seed(1)")], ["weights"]),
+        ([("common/launch/stages.py", "(cell.recipe.seed)", "(0)")], ["weights"]),
+        (  # A snapshot's predictions are made under a seed too.
+            [("common/training/randomness.py", "manual_seed(seed)", "manual_seed(1)")],
+            ["weights", "predictions"],
+        ),
         ([("common/training/optimizer.py", "math.pi", "3")], ["weights"]),
         ([("opm/probes/interventions.py", "amax", "amin")], ["predictions"]),
         ([("opm/recipe.py", "Fraction = 0.0", "Fraction = 0.5")], ["name", "weights", "plan"]),
@@ -300,7 +303,7 @@ def edited_checkout(tmp_path):
                 ("common/training/memory.py", "512 << 20", "256 << 20"),
                 ("common/launch/worker.py", "PROGRESS_SECONDS = 3", "PROGRESS_SECONDS = 4"),
                 ("opm/recipe.py", "    model: Model\n", "    model: Model\n    unused: int = 0\n"),
-                ("opm/recipe.py", "    probe_limit:", "    idle: int = 0\n    probe_limit:"),
+                ("opm/recipe.py", "    probe_limit:", "    unread: int = 0\n    probe_limit:"),
             ],
             [],
         ),

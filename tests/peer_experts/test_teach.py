@@ -42,6 +42,12 @@ def table(tmp_path):
             f"{n};{line}" for n, line in zip(("", 0, 1), SEMICOLONS.splitlines(True), strict=True)
         ),
         CLEAN.replace("Paulo,", "Paulo"),
+        f"```csv\n{CLEAN}```\n",
+        "| name | city | job |\n|---|:--:|--:|\n| Ada Okoye | Port Louis, Mauritius | tug pilot |\n"
+        "| 王小明 | São Paulo | |\n",
+        "Crew list, spring, 2027\n" + CLEAN,
+        "Crew;spring;2027\n\nShip;Aurora;Oslo\n" + SEMICOLONS,
+        "city;Name;job\nPort Louis, Mauritius;Ada Okoye;tug pilot\nSão Paulo;王小明;\n",
         CLEAN + "name,city,job\nADA OKOYE,,Tug Pilot\n",
     ],
 )
@@ -59,7 +65,9 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(table, text):
         ("name,city\nBo,Oslo,cook\nAl,Rome,nurse\n", "line 2 has a value in column 3"),
         ("name,city,City\nBo,Oslo,Rome\n", "heading 'city' twice"),
         (CLEAN + f"Bo,{'x' * 201},\n", "more than 200 characters"),
-        ("job,Name\ncook,Bo\nnurse,Al\n", "line 1 heads a later one 'name'"),
+        ("Menu, spring\ndish,origin\nPho,Hanoi\nDal,Pune\n", "line 1 may be a title"),
+        ("Menu;spring\ndish;price\nPho;9,50\nDal;7\n", "line 1 may be a title"),
+        ("id,name,city\n1,,Oslo\n", "line 2 has values but no name"),
         ("name,city\n", "0 facts"),
         ("name\nBo\n", "needs a header"),
         ("", "needs a header"),
@@ -75,6 +83,18 @@ def test_a_table_that_cannot_be_read_says_why(table, text, message):
 def test_decimal_commas_stay_in_their_cells_and_a_name_with_no_fact_stays(table):
     facts = read_table(table("name;price, EUR\nTea;1,50\nCake, plain;\n"))
     assert facts.to_dict() == {"price, EUR": {"Tea": "1,50", "Cake, plain": ""}}
+
+
+def test_the_column_headed_name_gives_the_names(table):
+    facts = read_table(table("id,name,city\n7,Bo,Oslo\n,Al,Rome\n"))
+    assert facts.to_dict("index") == {
+        "Bo": {"id": "7", "city": "Oslo"},
+        "Al": {"id": "", "city": "Rome"},
+    }
+
+
+def test_a_first_row_that_lacks_a_number_is_no_header(table):
+    assert len(read_table(table("dish,price\nPho,n/a\nDal,7\nTea,2\n"))) == 3
 
 
 def test_another_encoding_is_named(table):

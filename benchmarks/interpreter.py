@@ -1,0 +1,105 @@
+"""How often the matching interpreter picks the right column, whichever columns a table lacks.
+
+    python -m benchmarks.interpreter questions.tsv --leave-out 4
+
+The file has the columns `field` and `wording`, in which `{name}` stands for the name, and perhaps
+`also_right`. The output has a row for every choice of fields to leave out.
+"""
+
+import argparse
+import hashlib
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from common.fit import has_native_bf16, keep_freed_memory
+from peer_experts.cli import INTERPRETER
+from peer_experts.llama.pretrained import Pretrained
+from peer_experts.recipe import MATCHING
+from peer_experts.serving.directory import Directory, masked
+from peer_experts.serving.grammar import spans
+from peer_experts.serving.graph import GraphWeights
+from peer_experts.serving.matching import SUBJECT, ColumnMatcher, best_fit
+
+NAMES = ("Mirela Brannock", "Orla Vantree", "Desh Kaur", "Anton de Wilde", "Yuna Takemori")
+
+
+def new_matcher(fields: Sequence[str], model: Pretrained) -> ColumnMatcher:
+    weights = GraphWeights.untuned(
+        model, torch.bfloat16 if has_native_bf16("cpu") else torch.float32
+    )
+    return ColumnMatcher(weights.unsharded("cpu"), model.chat, {field: field for field in fields})
+
+
+def read(rows: pd.DataFrame, matcher: ColumnMatcher) -> pd.DataFrame:
+    """Add whether each question's name was `found`, its `property`, and every column's `fits`."""
+    directory = Directory(
+        name="", fields=(), setting=MATCHING, answer_tokens=0, roster=dict.fromkeys(NAMES, ())
+    )
+    names = [*itertools.islice(itertools.cycle(NAMES), len(rows))]
+    questions = [  # Every other name is typed in lower case.
+        wording.replace("{name}", name.lower() if index % 2 else name)
+        for index, (wording, name) in enumerate(zip(rows["wording"], names, strict=True))
+    ]
+    subjects = matcher.subjects.choose({question: spans(question) for question in questions})
+    wordings = [masked(*pair, SUBJECT) for pair in zip(questions, names, strict=True)]
+    properties = matcher.properties(wordings)
+    fits = matcher.fits(properties)
+    return rows.assign(
+        subject=[subjects[question] for question in questions],
+        found=[directory.person(subjects[q], q) is not None for q in questions],
+        property=[properties[wording] for wording in wordings],
+        fits=[fits[wording] for wording in wordings],
+    )
+
+
+def by_choice(rows: pd.DataFrame, matcher: ColumnMatcher, leave_out: int) -> pd.DataFrame:
+    """The share of answerable questions that are right, and of all that get a wrong column."""
+    scores = []
+    for absent in itertools.combinations(matcher.columns, leave_out):
+        kept = [field for field in matcher.columns if field not in absent]
+        chosen = pd.Series(
+            [
+                matcher.named_by(name, kept) or best_fit({f: fits[f] for f in kept if f in fits})
+                for name, fits in zip(rows["property"], rows["fits"], strict=True)
+            ],
+            rows.index,
+        ).where(rows["found"])
+        right = (chosen == rows["field"]) | (chosen == rows.get("also_right", ""))
+        answerable, wrong = rows["field"].isin(kept), chosen.notna() & ~right
+        scores.append(("; ".join(absent), answerable.sum(), right[answerable].mean(), wrong.mean()))
+    return pd.DataFrame(scores, columns=["left_out", "answerable", "right", "wrong"])
+
+
+def in_first_half(wording: str) -> bool:
+    return hashlib.sha256(wording.encode()).digest()[0] % 2 == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path)
+    parser.add_argument("--leave-out", type=int, default=4)
+    parser.add_argument("--interpreter", default=INTERPRETER)
+    parser.add_argument("--out", type=Path, default=Path("outputs/interpreter"))
+    parser.add_argument(
+        "--tuned-on", nargs="*", default=(), help="fields whose first half of wordings is skipped"
+    )
+    options = parser.parse_args()
+    keep_freed_memory()
+    rows = pd.read_csv(options.questions, sep="\t", keep_default_na=False, quoting=3)
+    matcher = new_matcher(rows["field"].unique().tolist(), Pretrained(options.interpreter))
+    tuned_on = rows["field"].isin(options.tuned_on) & rows["wording"].map(in_first_half)
+    rows = read(rows[~tuned_on], matcher)
+    scores = by_choice(rows, matcher, options.leave_out)
+    options.out.mkdir(parents=True, exist_ok=True)
+    rows.to_json(options.out / "questions.json", orient="records", indent=1)
+    scores.to_csv(options.out / "choices.csv", index=False, float_format="%.4f")
+    print(f"{len(rows):,} questions, {len(scores)} choices, written to {options.out}")
+    print(scores[["right", "wrong"]].agg(["mean", "min", "max"]).round(4))
+
+
+if __name__ == "__main__":
+    main()

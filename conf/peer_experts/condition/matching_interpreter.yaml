@@ -1,0 +1,4 @@
+# @package _global_
+condition_of: peer_experts
+graph:
+  probed: [original/matching]
