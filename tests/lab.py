@@ -108,7 +108,7 @@ class Lab:
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             outcome = Outcome(cli.main(self.line(verb, *arguments)), out.getvalue(), err.getvalue())
         assert outcome.status == status, outcome.err
-        assert "Traceback" not in outcome.err
+        assert "Traceback" not in outcome.err, outcome.err
         return outcome
 
     def json(self, verb, *arguments):

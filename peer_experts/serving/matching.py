@@ -21,8 +21,8 @@ PROPERTY_TOKENS, QUESTION_TOKENS = 8, 14  # the most that the model may write of
 
 # The log odds that a column fits are BIAS plus these weights times the terms of `fits`. They are
 # from a logistic regression on development questions; docs/peer_experts_ask.md says which.
-BIAS, HEADING_WEIGHT, QUESTION_WEIGHT, PROPERTY_WEIGHT = 4.0, 0.51, 0.17, 0.26
-ACCEPTED = 0.4  # the least log odds at which a column is used
+BIAS, HEADING_WEIGHT, QUESTION_WEIGHT, PROPERTY_WEIGHT = 4.45, 0.72, 0.17, 0.18
+ACCEPTED = 0.0  # the least log odds at which a column is used
 HOPELESS = -9.0  # A heading whose first term is below this is dropped without the other two.
 
 PROPERTIES = (
