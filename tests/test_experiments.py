@@ -23,6 +23,8 @@ SMALLER = {
     "peer_experts/quick": ["graph.probed=[parent/once]"],
     "peer_experts/paper": ["graph.probed=[original/once]"],
     "peer_experts/improved": ["data.development.unknown=1"],
+    "peer_experts/typed": ["data.development.unknown=1"],
+    "peer_experts/methods": ["data.development.unknown=1"],
     "opm/pilot": ["condition=opm_shared,proc_clone", "trainer.lr=1e-3"],
     "opm/controls": ["trainer.lr=1e-3"],
     "owner_field/paper": ["coverage=8"],
@@ -38,6 +40,8 @@ def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, 
     declared = experiment(f"experiment={name}")
     by_study = TINY | {"peer_experts": tiny_experts(llama)}
     tiny = (*by_study[declared.study.name], *SMALLER.get(name, ()))
+    if name in ("peer_experts/typed", "peer_experts/methods"):
+        tiny += (f"graph.baseline_encoder={llama}",)
     report = lab.train(f"experiment={name}", "seed=0", "data.seed=1", *tiny)
     assert report["verdicts"] == dict.fromkeys(declared.study.claims, "not_evaluable")
     assert not report["confirmatory"]

@@ -1,10 +1,11 @@
 """A random Llama with a tokeniser of its own, small enough to run whole protocols in seconds."""
 
 import json
+import string
 
 import torch
 import yaml
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from common.experiment.composer import CONFIGS
@@ -16,14 +17,19 @@ TEMPLATE = (
 )
 
 
-def write_llama(folder, seed, layers, tied=True):
+def write_llama(folder, seed, layers, tied=True, sentencepiece=False):
     words = Tokenizer(models.BPE())
     words.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     words.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    if sentencepiece:  # as in Llama 2, which puts a space before the text
+        words.normalizer = normalizers.Prepend("▁")
+        words.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+        words.decoder, alphabet = decoders.Metaspace(), [*string.printable, "\0"]
     trainer = trainers.BpeTrainer(
         vocab_size=700,
         special_tokens=["<|im_start|>", "<|im_end|>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        initial_alphabet=alphabet,
         show_progress=False,
     )
     reading = yaml.safe_load((CONFIGS / "study/peer_experts.yaml").read_text())["graph"]["reading"]

@@ -14,8 +14,11 @@ from common.study import UsageError, describe
 
 Turn = tuple[str, str]  # a role, and what it says
 _PLACEHOLDER = "\x00"
-# Given to a template that prints today's date, so that a prompt is the same on every day.
-_TODAY = date(2024, 7, 26)
+
+
+def _fixed_today(form: str) -> str:
+    """Given to a template that prints today's date, so that a prompt is the same on every day."""
+    return date(2024, 7, 26).strftime(form)
 
 
 class Document(NamedTuple):
@@ -83,7 +86,7 @@ class Chat:
             turns = [{"role": role, "content": _PLACEHOLDER} for role in roles]
             try:
                 text = self.tokenizer.apply_chat_template(
-                    turns, tokenize=False, add_generation_prompt=True, strftime_now=_TODAY.strftime
+                    turns, tokenize=False, add_generation_prompt=True, strftime_now=_fixed_today
                 )
             except TemplateError as error:
                 raise UsageError(

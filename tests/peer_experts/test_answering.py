@@ -10,7 +10,7 @@ from peer_experts.data.people import VALUES
 from peer_experts.serving import decoding
 from peer_experts.serving.answer import NOT_LEARNED, NOT_LISTED
 from peer_experts.serving.answering import Answerer
-from peer_experts.serving.grammar import GuidedGeneration, spans
+from peer_experts.serving.grammar import GuidedGeneration, name_and_field, spans
 from peer_experts.serving.interpretation import conversation
 from peer_experts.serving.shard import Route
 from tests.peer_experts.conftest import QUESTIONS, recipe_of
@@ -25,7 +25,7 @@ def answer(weights, directory, monkeypatch):
     generate = decoding.generate
 
     def ask(question, output, **changes):
-        def scripted(network, route, generations):
+        def scripted(network, route, generations, *_):
             for generation in generations if route is Route.INTERPRETER else ():
                 generation.generated = weights.chats["interpreter"].encode([output])[0]
             generate(network, route, [] if route is Route.INTERPRETER else generations)
@@ -124,7 +124,7 @@ def test_a_name_is_not_taken_for_one_that_resembles_it(directory, question, span
 @given(question=st.text(min_size=1, max_size=30), seed=st.integers(0, 99))
 def test_whatever_the_logits_the_grammar_gives_a_span_and_a_field(weights, question, seed):
     chat, fields = weights.chats["parent"], ["city", "city hall", 'a "b"', "année"]
-    generation = GuidedGeneration([0], chat, [*spans(question), question], fields)
+    generation = GuidedGeneration([0], name_and_field(chat, [*spans(question), question], fields))
     generator = torch.Generator().manual_seed(seed)
     while generation.choose(0, torch.randn(len(chat.tokenizer), generator=generator)):
         pass
@@ -142,3 +142,10 @@ def test_the_interpreters_prompt_holds_no_fact_and_can_repeat_its_instruction(na
     assert repeated[-1][1].endswith(reading.instruction)
     words = {word.strip('".,?()') for _, text in once for word in text.split()}
     assert words.isdisjoint(" ".join(VALUES.values()).split())
+
+
+def test_the_inline_layout_holds_the_same_words_in_one_message():
+    reading = recipe_of("paper").graph.reading
+    ((role, message),) = conversation(reading, "Why?", True, inline=True)
+    assert role == "user"
+    assert all(text in message for _, text in conversation(reading, "Why?", True))

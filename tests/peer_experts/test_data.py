@@ -52,6 +52,21 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     assert not strangers.isin(plans["improved"]["people"]["name"]).any()
 
 
+def test_the_typed_final_is_fresh_and_no_baseline_or_comparison_sees_it():
+    final = splits_of(recipe_of("typed"))["final"].query("kind == 'known'")
+    assert (final["question"].nunique(), final["wording"].nunique()) == (1024, 64)
+    assert final["question"].str.islower().any()
+
+    def questions(*pools):
+        dealt = (wordings.dealt(field, name) for field in wordings.QUESTIONS for name in pools)
+        return {question.lower() for some in dealt for _, question in some}
+
+    assert questions("typed").isdisjoint(questions("typed_exposed", "exposed", *wordings.SEALED))
+    exposed = {w for field in wordings.QUESTIONS for w in wordings.pool(field, "typed_exposed")}
+    for name in ("typed", "methods"):
+        assert set(splits_of(recipe_of(name))["development"]["wording"]) == exposed
+
+
 def test_other_questions_in_the_same_sealed_wordings_spend_the_same():
     reseeded = recipe_of("quick", "data.seed=1", "data.sealed_seed=1", "data.final.people=3")
     one, other = (generate(recipe.dataset()).evidence for recipe in (recipe_of("quick"), reseeded))
