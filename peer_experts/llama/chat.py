@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +13,8 @@ from common.study import UsageError, describe
 
 Turn = tuple[str, str]  # a role, and what it says
 _PLACEHOLDER = "\x00"
-
-
-def _fixed_today(form: str) -> str:
-    """Given to a template that prints today's date, so that a prompt is the same on every day."""
-    return date(2024, 7, 26).strftime(form)
+# Goes before a template, so that one which prints today's date gives the same prompt every day.
+_FIXED_DATE = "{% macro strftime_now(form) %}26 Jul 2024{% endmacro %}"
 
 
 class Document(NamedTuple):
@@ -84,9 +80,10 @@ class Chat:
         """The tokens that the template puts before, between and after messages of these roles."""
         if roles not in self._templates:
             turns = [{"role": role, "content": _PLACEHOLDER} for role in roles]
+            template = _FIXED_DATE + self.tokenizer.get_chat_template()
             try:
                 text = self.tokenizer.apply_chat_template(
-                    turns, tokenize=False, add_generation_prompt=True, strftime_now=_fixed_today
+                    turns, tokenize=False, add_generation_prompt=True, chat_template=template
                 )
             except TemplateError as error:
                 raise UsageError(

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from datetime import date
 
 import huggingface_hub
 import pandas as pd
@@ -55,7 +54,7 @@ def test_a_template_that_prints_the_date_does_not_print_todays(edited):
     model = edited(lambda tensors: None)
     (model.folder / "chat_template.jinja").write_text("{{ strftime_now('%F') }}" + TEMPLATE)
     text = model.chat.decode(model.chat.prompts([[("user", "Hi")]])[0])
-    assert date.fromisoformat(text[:10]) != date.today()
+    assert text.startswith("26 Jul 2024<|im_start|>")
 
 
 def test_a_template_that_refuses_a_role_is_named(edited):
