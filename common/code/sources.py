@@ -5,14 +5,13 @@ import functools
 import importlib.util
 import os
 import re
-import site
 import sys
-import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from common.code.libraries import is_installed
 from common.code.syntax import Import, Summary, imports_of, is_docstring, last_name
 from common.errors import UsageError
 
@@ -21,16 +20,6 @@ PLUMBING = (
     *("common.code", "common.errors", "common.experiment", "common.settings", "common.store"),
     *("common.launch.job", "common.tracking", "common.training.memory", "common.input_file"),
     "common.files",
-)
-_INSTALLED = tuple(
-    {
-        os.path.join(os.path.realpath(folder), "")
-        for folder in (
-            *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-            *site.getsitepackages(),
-            site.getusersitepackages(),
-        )
-    }
 )
 # A definition that uses only these calls and decorators has no effect until it is used.
 _INERT_CALLS = {
@@ -115,7 +104,7 @@ def _defined_names(node: ast.stmt) -> list[str]:
 
 
 def is_library(path: str) -> bool:
-    return path.startswith(_INSTALLED) and not path.startswith(tuple(_project_packages))
+    return is_installed(path) and not path.startswith(tuple(_project_packages))
 
 
 def is_plumbing(module: str) -> bool:
