@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from common import IMPORTED_AT
 from common.code import loaded, reach, sources
 from common.errors import WithheldError
 
@@ -22,7 +23,7 @@ def _process_start() -> float:
     return time.time() - max(age, 0)
 
 
-_checked = _process_start()  # a file that has not changed since then is as this process knows it
+_STARTED = _process_start()  # a study may have been imported at any time since then
 _stamps: dict[str, int | None] = {}  # of the files that have been looked at
 
 
@@ -57,8 +58,13 @@ def forget_edited_code() -> bool:
     """If a study's source has changed, the next use imports and hashes it anew. Says whether."""
     modules, files = _study_files()
     stamps = {path: os.stat(path).st_ctime_ns if os.path.exists(path) else None for path in files}
-    edited = [path for path, stamp in stamps.items() if _has_changed(path, stamp)]
-    if any(files[path].partition(".")[0] == "common" for path in edited):
+    ours = {path for path, name in files.items() if name.partition(".")[0] == "common"}
+    edited = {
+        path
+        for path, stamp in stamps.items()
+        if _has_changed(path, stamp, since=IMPORTED_AT if path in ours else _STARTED)
+    }
+    if edited & ours:
         raise WithheldError("withheld itself has changed since it was imported. Restart Python.")
     _stamps.update(stamps)
     if edited:
@@ -68,10 +74,10 @@ def forget_edited_code() -> bool:
     return bool(edited)
 
 
-def _has_changed(path: str, stamp: int | None) -> bool:
+def _has_changed(path: str, stamp: int | None, since: float) -> bool:
     if path in _stamps:
         return stamp != _stamps[path]
-    return stamp is None or stamp / 1e9 > _checked
+    return stamp is None or stamp / 1e9 > since
 
 
 def forget_code() -> None:

@@ -11,7 +11,7 @@ from common.experiment.command_line import Parser
 from common.experiment.composer import Composer
 from common.experiment.config_folder import PRIMARY
 from common.experiment.grid import axis
-from common.experiment.hydra_state import isolated_hydra
+from common.experiment.hydra_state import isolated_hydra, restoring_root_logger
 from common.experiment.points import first_cell
 
 _INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
@@ -43,7 +43,7 @@ def show(
     """Show the first cell of a grid or a sweep, where Hydra would refuse to show any."""
     overrides = [*first_cell(compose, task), *launcher]
     config = compose(tuple(overrides))
-    with isolated_hydra(config):
+    with isolated_hydra(config), restoring_root_logger():
         hydra = Hydra("withheld", compose.loader)
         if flags.hydra_help:
             hydra.hydra_help(PRIMARY, parser, argparse.Namespace(overrides=[]))

@@ -1,5 +1,6 @@
 """Using Hydra without disturbing another Hydra application or another thread."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +33,18 @@ def isolated_hydra(config: DictConfig | None = None) -> Iterator[None]:
         finally:
             current.cfg, job.conf = earlier
             version.VersionBase.instance().version_base = base
+
+
+@contextmanager
+def restoring_root_logger() -> Iterator[None]:
+    """Undo `--info`, which makes every library log to the screen from then on."""
+    root = logging.getLogger()
+    level, handlers = root.level, [*root.handlers]
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers[:] = handlers
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -138,6 +139,33 @@ def test_runs_and_histories_import_no_torch(toy):
         "assert len(grid.runs()) == 2 and len(grid.histories()) == 6 and 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.slow
+def test_withheld_may_be_installed_after_the_kernel_started_but_not_changed_once_imported(toy):
+    checkout, installed = Path(cli.__file__).parents[1], toy.folder / "installed"
+    program = f"""
+import pathlib, shutil, sys, time
+time.sleep(0.1)
+for package in ("common", "conf"):
+    shutil.copytree(f"{checkout}/{{package}}", f"{installed}/{{package}}")
+sys.path.insert(0, "{installed}")
+from common.experiment.library import experiment
+grid = experiment(*{toy.line("")[1:]!r})
+print(len(grid.runs()), len(grid.runs()))
+pathlib.Path("{installed}/common/training/fit.py").touch()
+grid.runs()
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ran.stdout == "2 2\n"
+    assert "withheld itself has changed" in ran.stderr
+
+
+def test_hydras_info_leaves_the_callers_logging_as_it_was(toy):
+    root = logging.getLogger()
+    before = root.level, [*root.handlers]
+    assert "Defaults List" in toy("run", "--info", "defaults").out
+    assert (root.level, root.handlers) == before
 
 
 @pytest.mark.parametrize(
