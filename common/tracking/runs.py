@@ -15,7 +15,7 @@ from common.store.runs import Run
 from common.tracking.folder import WandbFolder, sole_delivery, write_receipt
 from common.tracking.local import LocalRun
 from common.tracking.outbox import Outbox, warn
-from common.tracking.session import client_settings, start_run
+from common.tracking.session import client_settings, closing_on_error, start_run
 from common.tracking.upload import Upload
 
 
@@ -81,7 +81,9 @@ class Tracker:
         with sole_delivery(upload) as wanted:
             if wanted:
                 scratch = self.folder.new_scratch()
-                upload.finish(start_run(upload.identifier, upload.description, scratch, True))
+                run = start_run(upload.identifier, upload.description, scratch, offline=True)
+                with closing_on_error(run):
+                    upload.finish(run)
                 self.folder.keep_offline_run(scratch)
                 write_receipt(upload)
 

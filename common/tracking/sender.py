@@ -18,7 +18,7 @@ from typing import Any
 from common.errors import WithheldError, describe
 from common.tracking.folder import WandbFolder, sole_delivery, sync_mark, write_receipt
 from common.tracking.outbox import POLL_SECONDS, GrowingFile
-from common.tracking.session import import_wandb, start_run
+from common.tracking.session import closing_on_error, import_wandb, start_run
 from common.tracking.upload import Upload
 
 # An open run takes about five open files. A cell that gets no live run is sent when it stops.
@@ -102,19 +102,25 @@ def _stream(upload: Upload) -> None:
     scratch = WandbFolder(Path(upload.root)).new_scratch()
     try:
         run = start_run(upload.identifier, upload.description, scratch, offline=False)
-        logged, seen, seen_at = 0, 0, time.monotonic()
-        while upload.exit_code is None:
-            if (count := len(upload.rows)) > seen:
-                seen, seen_at = count, time.monotonic()
-            settled = seen if time.monotonic() > seen_at + SETTLE_SECONDS else max(seen - 1, logged)
-            upload.log_rows(run, logged, settled)
-            logged = settled
-            time.sleep(POLL_SECONDS)
-        upload.finish(run, logged)
+        with closing_on_error(run):
+            upload.finish(run, _log_live(upload, run))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     if upload.exit_code == 0:
         _confirm(upload)
+
+
+def _log_live(upload: Upload, run: Any) -> int:
+    """Log rows until the cell stops, and return how many."""
+    logged, seen, seen_at = 0, 0, time.monotonic()
+    while upload.exit_code is None:
+        if (count := len(upload.rows)) > seen:
+            seen, seen_at = count, time.monotonic()
+        settled = seen if time.monotonic() > seen_at + SETTLE_SECONDS else max(seen - 1, logged)
+        upload.log_rows(run, logged, settled)
+        logged = settled
+        time.sleep(POLL_SECONDS)
+    return logged
 
 
 def _sync(upload: Upload, file: Path) -> None:

@@ -1,6 +1,8 @@
 """Importing and configuring W&B's client. Only `logger=wandb` imports it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +50,14 @@ def start_run(identifier: str, description: dict[str, Any], folder: Path, offlin
         ),
         **description,
     )
+
+
+@contextmanager
+def closing_on_error(run: Any) -> Iterator[Any]:
+    """End the run as failed if the block raises. While it is open, its id cannot be tried again."""
+    try:
+        yield run
+    except Exception:
+        with suppress(Exception):
+            run.finish(exit_code=1)
+        raise

@@ -194,7 +194,7 @@ def test_balanced_designs_of_other_seeds_are_other_labels():
         names = {"label": labels.SEALED}
         return pd.DataFrame(
             {
-                names.get(k, labels.OPEN) + k: labels._hashes(pd.Series(v))
+                names.get(k, labels.OPEN) + k: labels._hash_column(pd.Series(v))
                 for k, v in columns.items()
             }
         )

@@ -78,7 +78,7 @@ def test_a_failure_of_wandb_costs_no_run_and_is_made_good_later(toy, monkeypatch
         patch.setattr(owner, name, broken)
         assert "W&B failed" in toy("run", IN_PROCESS, WANDB).err
     assert toy.states() == ["done", "done"]
-    toy("report", WANDB)
+    assert "W&B failed" not in toy("report", WANDB).err
     assert sorted(run.config["seed"] for run in of_kind(toy, "cell") if len(run.history) == 3) == [
         0,
         1,
