@@ -28,8 +28,8 @@ def check_locks(root: Path) -> None:
 
 
 def files_for_pack(cells: int, logger: str) -> int:
-    """Estimate a worker's open files. Each cell has its claim, and a logger's file or socket."""
-    return BASE_FILES + cells * (1 if logger == "none" else 2)
+    """Estimate a worker's open files. Each cell has its claim, and a local logger's file."""
+    return BASE_FILES + cells * (2 if logger in ("csv", "tensorboard") else 1)
 
 
 def allow_open_files(needed: int, remedy: str = "Lower launch.pack_size") -> None:
