@@ -17,6 +17,7 @@ def installed(name, toy, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_a_study_outside_the_checkout_gets_packs_sealing_and_a_verdict(toy, monkeypatch):
     installed("addition", toy, monkeypatch)
     orders = "experiment=addition/orders"

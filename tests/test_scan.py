@@ -45,6 +45,7 @@ def generated(split):
     return {name: table.rows.to_dict("list") for name, table in splits.items()}
 
 
+@pytest.mark.slow
 def test_the_plan_is_packable_and_reports_each_condition_and_the_shortcut(scan):
     report = scan.train("launch.pack_size=5")
     assert (report["confirmatory"], report["verdicts"]) == (True, {"best": "not_supported"})
@@ -56,6 +57,7 @@ def test_the_plan_is_packable_and_reports_each_condition_and_the_shortcut(scan):
     assert report["metrics"]["shortcut"] == 1
 
 
+@pytest.mark.slow
 def test_best_carries_out_commands_of_which_it_has_trained_on_none(scan):
     from scan.settings import Recipe
     from scan.stages import train
@@ -108,6 +110,7 @@ def test_a_split_is_found_by_its_name_and_an_unknown_one_lists_the_others(scan):
     assert "no split 'length'. Its splits: ['addprim_jump', 'simple']" in refusal
 
 
+@pytest.mark.slow
 def test_a_folder_elsewhere_serves_every_plan_when_the_declared_one_is_absent(scan):
     Path("SCAN").rename("elsewhere")
     scan.fixed += ("data.folder=elsewhere",)

@@ -16,6 +16,7 @@ from tests.lab import forget_code
 STORED = sorted((Path(__file__).parent / "stored").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, monkeypatch, folder):
     shutil.copytree(folder / "store", lab.root)
@@ -40,6 +41,7 @@ def test_a_store_of_an_earlier_release_verifies_and_gives_its_numbers(lab, monke
         assert report["confirmatory"] == expected.get("confirmatory", False)
 
 
+@pytest.mark.slow
 def test_labels_that_format_1_opened_stay_spent_and_its_verdict_is_remembered(toy, monkeypatch):
     folder = Path(__file__).parent / "stored" / "format1_confirmed"
     shutil.copytree(folder / "store", toy.root)

@@ -59,6 +59,7 @@ def test_the_command_and_python_refuse_alike_and_name_the_cause(addition, line, 
     assert len(message.splitlines()) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "same_as"),
     [
@@ -114,6 +115,7 @@ def test_a_list_in_the_grid_keeps_its_types(addition):
     assert [cell.recipe.trainer.clip for cell in addition.grid().cells] == [None, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["données", "~/store", "lr=0.1", "1e-3", "my runs (old)", "a#1"])
 def test_a_path_needs_no_quotes(addition, monkeypatch, name):
     monkeypatch.setenv("HOME", str(addition.folder / "home"))

@@ -16,6 +16,7 @@ claims:
 """
 
 
+@pytest.mark.slow
 def test_a_paper_runs_what_is_missing_and_sets_each_claim_beside_our_verdict(toy):
     (toy.source / "conf" / "paper").mkdir()
     (toy.source / "conf" / "paper" / "toy.yaml").write_text(PAPER)
@@ -33,6 +34,7 @@ def test_a_paper_runs_what_is_missing_and_sets_each_claim_beside_our_verdict(toy
         subprocess.run(command, cwd=Path(files["tex"]).parent, check=True)
 
 
+@pytest.mark.slow
 def test_each_claim_of_the_laptop_paper_names_a_verdict_of_its_experiment():
     for claim in yaml.safe_load((CONFIGS / "paper" / "laptop.yaml").read_text())["claims"]:
         assert claim["verdict"] in experiment(f"experiment={claim['experiment']}").study.claims

@@ -36,6 +36,7 @@ def weights(toy, *line):
     return toy.manifests(*line)[0]["files"]["weights.safetensors"]
 
 
+@pytest.mark.slow
 def test_the_fallback_trains_in_fp32_under_the_same_name_and_says_so(toy, device):
     folders = toy.folders(*BF16, *SHORT)
     outcome = toy("run", IN_PROCESS, *BF16, *SHORT, FALLBACK, "--json")
@@ -68,6 +69,7 @@ def test_a_plan_in_bf16_keeps_its_standing_in_fp32_and_in_an_older_store(toy, de
     assert run.precision == "bf16-mixed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_first", [True, False])
 def test_a_run_resumes_in_the_precision_that_it_began_in(toy, device, at_first):
     line, device.has_bf16 = (*BF16, *SHORT, FALLBACK), at_first

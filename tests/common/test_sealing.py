@@ -27,6 +27,7 @@ def test_overrides_that_change_nothing_keep_it_confirmatory(toy):
     assert toy.train("seed=1,0", "trainer.max_steps=50", "launch.pack_size=2")["confirmatory"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "departure", ["seed=0", "trainer.lr=0.01", "plan.threshold=0.1", "data.examples=99"]
 )
@@ -46,6 +47,7 @@ def test_unsealing_spends_the_plans_confirmation(toy):
     assert "opened its labels first" in report["standing"]
 
 
+@pytest.mark.slow
 def test_development_labels_open_freely_and_cost_nothing(toy):
     development = toy.train("data.seed=1")
     assert "test/accuracy" in development["metrics"]
@@ -53,6 +55,7 @@ def test_development_labels_open_freely_and_cost_nothing(toy):
     assert toy.train()["confirmatory"]
 
 
+@pytest.mark.slow
 def test_a_later_departure_is_stored_beside_the_confirmatory_report(toy):
     page = Path(toy.train()["dir"], "report.html")
     before = page.read_bytes()
@@ -86,12 +89,14 @@ def test_another_plans_seed_is_no_development_data(toy):
     assert toy.train("experiment=toy/other")["confirmatory"]
 
 
+@pytest.mark.slow
 def test_a_report_says_when_its_labels_were_first_opened_for_other_code(toy):
     assert "other code" not in toy.train()["standing"]
     toy.edit("toy_study/stages.py", "nn.GELU()", "nn.ReLU()")
     assert "for runs of other code" in toy.train()["standing"]
 
 
+@pytest.mark.slow
 def test_where_a_study_allows_one_try_other_code_never_replaces_the_first_report(toy):
     toy.edit("conf/experiment/toy/circle.yaml", "  claims:", "  one_try: true\n  claims:")
     first = toy.train()
@@ -105,6 +110,7 @@ def test_where_a_study_allows_one_try_other_code_never_replaces_the_first_report
     assert "a second try" in toy.json("report")["standing"]  # though it now opens nothing
 
 
+@pytest.mark.slow
 def test_other_data_that_spends_the_same_thing_ends_a_plans_confirmation(toy):
     toy.edit("toy_study/stages.py", '("label",))})', '("label",))}, {"spends": ["a wording"]})')
     toy.train("data.seed=1")
@@ -177,6 +183,7 @@ def test_labels_stay_spent_under_the_same_seed_whatever_the_generator_does(sums)
     assert "opened its labels first" in sums.train()["standing"]
 
 
+@pytest.mark.slow
 def test_a_fixed_test_set_stays_shut_under_a_development_seed(sums):
     sums.edit(PLAN, "public: false", "public: true")
     assert is_shut(sums.train("data.seed=1"))
@@ -246,6 +253,7 @@ def test_a_second_try_keeps_and_lists_the_first(sums):
     assert sorted(path.read_bytes() for path in kept) == sorted(files)
 
 
+@pytest.mark.slow
 def test_a_plan_that_declares_itself_exploratory_confirms_nothing_and_guards_nothing(sums):
     draft = sums.source / "conf/experiment/sums/draft.yaml"
     draft.write_text((sums.source / PLAN).read_text() + "exploratory: true\n")

@@ -12,6 +12,7 @@ from tests.lab import IN_PROCESS
 STAGES = "toy_study/stages.py"
 
 
+@pytest.mark.slow
 def test_a_second_run_trains_nothing_and_a_new_seed_only_its_own_cell(toy):
     first = toy.train()
     validations = len(toy.trace())
@@ -70,6 +71,7 @@ def test_a_change_to_an_imported_module_is_a_change_of_code(toy):
     assert toy.states() == ["stale", "stale"]
 
 
+@pytest.mark.slow
 def test_versions_of_the_code_mix_only_on_request(toy):
     toy.train("seed=0")
     toy.edit(STAGES, "nn.GELU()", "nn.ReLU()")
@@ -87,6 +89,7 @@ def flip_a_bit(path):
     path.write_bytes(content)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [flip_a_bit, Path.unlink])
 @pytest.mark.parametrize(
     "name", ["predictions.parquet", "weights.safetensors", "history.parquet", "manifest.json"]

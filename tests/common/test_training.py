@@ -46,6 +46,7 @@ def test_a_neighbour_that_goes_nan_changes_nothing(toy):
     assert toy.results("seed=1,2,3") == expected[1:]
 
 
+@pytest.mark.slow
 def test_a_job_does_not_inherit_the_state_of_its_process(toy):
     expected = toy.undisturbed()
     torch.manual_seed(123)
@@ -56,6 +57,7 @@ def test_a_job_does_not_inherit_the_state_of_its_process(toy):
     assert (torch.get_num_threads(), torch.get_float32_matmul_precision()) == (1, "highest")
 
 
+@pytest.mark.slow
 def test_slurms_variables_do_not_reach_lightning(toy, monkeypatch):
     expected = toy.undisturbed()
     for name, value in {"NTASKS": "4", "PROCID": "3", "JOB_ID": "9", "JOB_NAME": "x"}.items():
@@ -66,6 +68,7 @@ def test_slurms_variables_do_not_reach_lightning(toy, monkeypatch):
     assert toy.results() == expected
 
 
+@pytest.mark.slow
 def test_without_a_compiler_a_compiled_job_runs_uncompiled(toy, monkeypatch):
     monkeypatch.setattr(torch._inductor.config.cpp, "cxx", ("no-such-compiler",))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(toy.folder / "compiled"))

@@ -25,6 +25,7 @@ def of_kind(lab, kind):
     return [run for run in offline_runs(lab.root) if run.job_type == kind]
 
 
+@pytest.mark.slow
 def test_a_packed_grid_gives_one_run_for_each_cell_and_one_for_the_report(toy):
     grid = (WANDB, "condition=narrow,wide", "data.seed=1", "launch.pack_size=2")
     outcome = finish(toy.start(*grid))
@@ -58,6 +59,7 @@ def test_no_sealed_score_is_sent_while_the_labels_are_shut(toy):
     )
 
 
+@pytest.mark.slow
 def test_a_resume_keeps_its_id_and_a_retraining_draws_a_new_one(toy):
     toy.plant(0, 40, "raise once")
     toy("run", IN_PROCESS, WANDB, "seed=0", status=1)
@@ -69,6 +71,7 @@ def test_a_resume_keeps_its_id_and_a_retraining_draws_a_new_one(toy):
     assert len({run.id for run in of_kind(toy, "cell")}) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("owner", "name"), [(wandb, "init"), (wandb.Run, "log")])
 def test_a_failure_of_wandb_costs_no_run_and_is_made_good_later(toy, monkeypatch, owner, name):
     def broken(*_, **__):
@@ -85,6 +88,7 @@ def test_a_failure_of_wandb_costs_no_run_and_is_made_good_later(toy, monkeypatch
     ]
 
 
+@pytest.mark.slow
 def test_without_the_logger_training_never_imports_wandb(toy):
     program = (
         "import sys; from common.cli import main; assert main(sys.argv[1:]) == 0;"
@@ -94,6 +98,7 @@ def test_without_the_logger_training_never_imports_wandb(toy):
     assert not (toy.root / "wandb").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "grid",
     [
@@ -134,6 +139,7 @@ def test_every_panel_filter_and_grouping_names_something_that_is_logged(lab, gri
     assert study.name in view._to_model().spec.model_dump_json()
 
 
+@pytest.mark.slow
 def test_saving_the_dashboard_again_updates_the_same_views(lab, monkeypatch):
     saved = {}
 

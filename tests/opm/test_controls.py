@@ -29,6 +29,7 @@ def model_of(condition, data, *arguments):
     return train(recipe_of(f"condition={condition}", *arguments), data).model.eval()
 
 
+@pytest.mark.slow
 def test_dense_execution_gives_the_shared_logits_at_eight_times_the_module_flops(data):
     rows, models = (
         load(data, "validation"),
@@ -64,6 +65,7 @@ def test_running_only_the_chosen_experts_equals_running_all(data, monkeypatch):
     torch.testing.assert_close(logits_of(model, rows), sparse)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("condition", CONTROLS)
 def test_a_control_reads_only_what_it_is_given_and_can_train_on_a_gpu(data, condition):
     model, rows = model_of(condition, data), load(data, "validation")

@@ -151,6 +151,7 @@ def test_relations_and_kinds_of_false_example_are_balanced(splits):
             assert counts[relation.name].nunique() == 1
 
 
+@pytest.mark.slow
 def test_the_fingerprint_follows_the_content(data, tmp_path):
     def fingerprint(name, *arguments):
         ensure_dataset(

@@ -88,6 +88,7 @@ def judge(data, generated):
     return failed
 
 
+@pytest.mark.slow
 def test_a_sound_network_meets_all_eight_criteria(judge):
     assert judge(Wired, real_probes=True) == set()
 

@@ -157,6 +157,7 @@ def test_the_host_never_waits_for_the_gpu_between_validations(data, tmp_path):
     assert seen == [*range(1, last + 1)]
 
 
+@pytest.mark.slow
 def test_a_packs_step_is_one_graph_that_is_never_traced_again(data, tmp_path):
     recipes = [
         recipe_of("condition=domain_generalist", "model.dropout=0.1", f"seed={s}") for s in (1, 2)

@@ -34,6 +34,7 @@ def splits_of(*arguments, **changes):
     }
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**32), st.booleans(), st.integers(1, 200))
 def test_hidden_examples_have_new_owners_and_new_combinations(seed, sealed, coverage):
     splits = splits_of(seed=seed, sealed_seed=seed + (not sealed), coverage=coverage)
@@ -165,6 +166,7 @@ def test_what_a_rule_cannot_supply_is_refused_before_any_work(lab, arguments, fa
     assert not lab.root.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("argument", "fault"),
     [("data.hard=5000", "the limit is 3584"), ("data.inspected=8", "4 examples of each")],

@@ -156,6 +156,7 @@ def test_the_record_shows_which_parameters_changed(tiny, condition, parts):
         )
 
 
+@pytest.mark.slow
 def test_an_edit_to_predict_reuses_the_weights_and_the_answers_of_earlier_steps(tiny):
     source = Path(shutil.copytree(Path(owner_field.__file__).parent, tiny.folder / "owner_field"))
     path = os.pathsep.join([str(tiny.folder), os.environ.get("PYTHONPATH", "")])
@@ -220,6 +221,7 @@ def test_a_rule_of_ones_own_needs_only_a_config_file(tiny):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("acquisition", "hidden", "result"),
     [

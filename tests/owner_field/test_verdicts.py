@@ -48,6 +48,7 @@ def test_the_reproduction_must_hold_on_each_seed(scores, outcomes):
     assert [verdict.outcome for verdict in verdicts.values()] == outcomes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scores", "outcomes"),
     [

@@ -38,6 +38,7 @@ def test_a_target_is_neither_commutative_nor_associative_and_shares_no_symbol(nu
     assert world.target == draw_world(1, number, 1).target
 
 
+@pytest.mark.slow
 @given(worlds, st.sampled_from([*PLACEBO_OF]), st.sampled_from([1, 2, 9]))
 @settings(max_examples=40)
 def test_the_audit_holds_in_every_world(world, arm, domains):
