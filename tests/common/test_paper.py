@@ -2,6 +2,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from common.experiment.composer import CONFIGS
