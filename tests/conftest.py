@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
@@ -7,7 +6,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_T
 import hypothesis
 import pytest
 
-from tests.lab import AdditionLab, Lab, SumsLab, ToyLab, forget_code
+from tests.lab import AdditionLab, Lab, SumsLab, ToyLab
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -32,23 +31,6 @@ def _card(request):
     prepare_process(1, torch.device("cpu" if stand_in else "cuda:0"))
     yield
     prepare_process(1, torch.device("cpu"))
-
-
-def _our_studies():
-    studies = ("opm", "owner_field", "peer_experts", "transfer_placebo")
-    return {name: m for name, m in [*sys.modules.items()] if name.partition(".")[0] in studies}
-
-
-@pytest.fixture(autouse=True)
-def _same_modules():
-    """After an edit, a command imports all studies anew. Other tests hold the earlier modules."""
-    before = _our_studies()
-    yield
-    if not before.items() <= (after := _our_studies()).items():
-        for name in after:
-            del sys.modules[name]
-        sys.modules.update(before)
-        forget_code()
 
 
 @pytest.fixture

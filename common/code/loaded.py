@@ -88,10 +88,12 @@ targets: set[str] = set()  # dotted names from recipes, which count only for tho
 _busy = threading.local()
 
 
-def forget_stages() -> None:
-    """Drop the record of what stages have loaded, once their modules are to be imported anew."""
-    _by_stage.clear()
-    _at_import.clear()
+def forget_stages(kept: Collection[str]) -> None:
+    """Drop the record of what stages have loaded, except in the packages that stay imported."""
+    for stage in [s for s in _by_stage if s.partition(".")[0] not in kept]:
+        del _by_stage[stage]
+    for path in [p for p in _at_import if module_at(Path(p)).partition(".")[0] not in kept]:
+        del _at_import[path]
 
 
 def ignore(folder: Path) -> None:

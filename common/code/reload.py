@@ -5,10 +5,11 @@ runs as done, and an old class would be given the weights of a new one.
 """
 
 import importlib
+import itertools
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def _process_start() -> float:
     return time.time() - max(age, 0)
 
 
+_HOME = Path(__file__).resolve().parents[2]
 _STARTED = _process_start()  # a study may have been imported at any time since then
 _stamps: dict[str, int | None] = {}  # of the files that have been looked at
 
@@ -68,10 +70,29 @@ def forget_edited_code() -> bool:
         raise WithheldError("withheld itself has changed since it was imported. Restart Python.")
     _stamps.update(stamps)
     if edited:
+        kept = _unaffected_studies(files, edited)
         for name in modules:
-            del sys.modules[name]
-        forget_code()
+            if name.partition(".")[0] not in kept:
+                del sys.modules[name]
+        forget_code(kept)
     return bool(edited)
+
+
+def _unaffected_studies(files: Mapping[str, str], edited: Collection[str]) -> set[str]:
+    """Return the packages beside `common` that have no edit, and import no other study's code.
+
+    They stay imported, since the caller may hold their classes.
+    """
+    package_of = {path: name.partition(".")[0] for path, name in files.items()}
+    kept = {p for path, p in package_of.items() if Path(path).is_relative_to(_HOME / p)}
+    kept -= {"common", *(package_of[path] for path in edited)}
+    for path, package in package_of.items():
+        if package in kept:
+            imports = sources.source_at(Path(path), files[path]).imports.values()
+            used = {each.module.partition(".")[0] for each in itertools.chain(*imports)}
+            if used & {*package_of.values()} - {package, "common"}:
+                kept.remove(package)
+    return kept
 
 
 def _has_changed(path: str, stamp: int | None, since: float) -> bool:
@@ -80,12 +101,12 @@ def _has_changed(path: str, stamp: int | None, since: float) -> bool:
     return stamp is None or stamp / 1e9 > since
 
 
-def forget_code() -> None:
-    """Drop all that was read of source files, as a new process would start."""
+def forget_code(kept: Collection[str] = ()) -> None:
+    """Drop all that was read of source files. The packages `kept` will not be imported anew."""
     for cached in (sources.path_of, sources.source_of, sources.source_at):
         cached.cache_clear()
     reach.code_of.cache_clear()
     reach.code_at.cache_clear()
     sources.parsed.clear()
-    loaded.forget_stages()
+    loaded.forget_stages(kept)
     importlib.invalidate_caches()

@@ -110,6 +110,7 @@ def test_a_slot_is_leased_by_its_cards_uuid(tmp_path, monkeypatch):
     assert lease(1, "da", "4,5") is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("listing", "advice"),
     [
@@ -128,6 +129,7 @@ def test_cards_that_torch_cannot_see_are_not_passed_over_in_silence(
     toy("doctor", status=int(bool(advice)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_flock_is_refused(toy, monkeypatch, code):
     toy.train("seed=0", "trainer.max_steps=2")

@@ -89,6 +89,7 @@ def test_a_union_of_grids_holds_each_cell_once():
     )
 
 
+@pytest.mark.slow
 def test_a_runs_name_holds_its_science_and_nothing_else():
     def name(*arguments):
         return experiment("experiment=opm/quick", "seed=1", *arguments).cells[0].name
@@ -103,6 +104,7 @@ def test_sweeping_a_key_that_is_no_axis_gives_a_report_for_each_value(toy):
     assert len({line for line in out.splitlines() if line.startswith("Report: ")}) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["list", "status", "report", "verify", "run"])
 def test_commands_that_do_not_train_import_neither_torch_nor_wandb(lab, verb):
     arguments = (

@@ -214,6 +214,7 @@ def test_hooks_that_lightning_would_skip_are_named(zoo):
     assert error.count("scheduler that steps after each epoch") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [

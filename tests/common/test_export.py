@@ -112,6 +112,7 @@ def test_an_archive_is_reported_without_the_input_files(sums):
     assert (again["metrics"], again["confirmatory"]) == (report["metrics"], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["run", "report", "export"])
 def test_a_read_only_store_is_refused(sums, monkeypatch, verb):
     sums.train()

@@ -136,6 +136,7 @@ def test_another_function_for_a_stage_makes_other_runs(sums, stage):
     assert sums.train(swapped)["metrics"] == {"total": 5}
 
 
+@pytest.mark.slow
 def test_children_of_old_parents_are_stale(sums):
     total(sums, "forked=true", "seed=1")
     sums.set("train", 1)
@@ -161,6 +162,7 @@ def forbid_training(monkeypatch):
     monkeypatch.setattr(worker, "_progress", lambda attempts: on_step)
 
 
+@pytest.mark.slow
 def test_after_an_edit_to_predict_nothing_trains_not_even_a_child(sums, monkeypatch):
     total(sums, "forked=true")
     sums.set("predict", 3)
@@ -396,6 +398,7 @@ def test_a_file_counts_however_it_is_read_and_wherever_its_link_points(sums, rea
     assert total(sums, "seed=0") == 3
 
 
+@pytest.mark.slow
 def test_a_run_at_an_earlier_default_never_stands_in_and_is_never_replaced(sums):
     sums.edit(STAGES, "recipe.by_default", "(lambda r: getattr(r, 'by_' + 'default'))(recipe)")
     total(sums)

@@ -14,6 +14,7 @@ TWO_WORKERS = "hydra.launcher.devices=[cpu:0,cpu:1]"
 ONE_WORKER = "hydra.launcher.devices=[cpu:0]"
 
 
+@pytest.mark.slow
 def test_twelve_uneven_cells_keep_four_devices_busy_and_never_share_one(toy):
     """Seeds 0 to 2 stay stuck on their devices, so the fourth must take all nine others."""
     holds = [toy.plant(seed, 20, "hold") for seed in range(3)]
@@ -30,6 +31,7 @@ def test_twelve_uneven_cells_keep_four_devices_busy_and_never_share_one(toy):
     assert finish(launcher).status == 0
 
 
+@pytest.mark.slow
 def test_an_exception_a_nan_and_a_kill_cost_only_their_own_cells(toy):
     grid = ("seed=range(6)", "launch.pack_size=3", TWO_WORKERS)
     faults = [
@@ -61,6 +63,7 @@ def test_a_pack_that_runs_out_of_memory_is_split_and_resumes(toy):
     assert Counter(step for *_, step, _ in toy.trace())[20] == 4
 
 
+@pytest.mark.slow
 def test_two_launchers_never_train_the_same_cell(toy):
     grid = ("seed=range(8)", "launch.pack_size=2")
     hold = toy.plant(0, 20, "hold")
@@ -74,6 +77,7 @@ def test_two_launchers_never_train_the_same_cell(toy):
     assert len({pid for *_, pid in toy.trace()}) == 2
 
 
+@pytest.mark.slow
 def test_a_dead_launchers_cells_are_taken_over(toy):
     expected = toy.undisturbed()
     hold = toy.plant(0, 40, "hold")
@@ -87,6 +91,7 @@ def test_a_dead_launchers_cells_are_taken_over(toy):
     assert toy.results() == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["node", "joblib"])
 def test_each_launcher_gives_the_basic_launchers_results(toy, launcher):
     grid = ("condition=narrow,wide", "launch.pack_size=2")
@@ -104,6 +109,7 @@ def test_under_a_stock_launcher_every_failure_is_listed(toy):
     assert toy.states("seed=0,1,2") == ["failed", "done", "failed"]
 
 
+@pytest.mark.slow
 def test_status_shows_a_running_cells_step_and_the_time_left(toy):
     long = ("seed=0", "trainer.max_steps=1000000", "trainer.validate_every=1000")
     toy.start(*long)
@@ -112,6 +118,7 @@ def test_status_shows_a_running_cells_step_and_the_time_left(toy):
     assert "of 1,000,000" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "capacity", "sizes"),
     [

@@ -41,6 +41,7 @@ def weights(path):
     return safetensors.torch.load_file(path / "weights.safetensors")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packs", [(), ("launch.pack_size=2",)])
 @pytest.mark.parametrize("shorter", [40, 47])  # at a validation, and between two
 def test_a_longer_run_goes_on_and_equals_one_that_was_so_long_at_once(toy, packs, shorter):
@@ -55,6 +56,7 @@ def test_a_longer_run_goes_on_and_equals_one_that_was_so_long_at_once(toy, packs
     assert toy.states(*line, f"trainer.max_steps={shorter}") == ["done", "done"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "edit", "reason"),
     [
@@ -77,6 +79,7 @@ def test_training_that_may_depend_on_its_length_starts_again(toy, line, edit, re
     assert [step for *_, step, _ in toy.trace()] == [20, 20, 40]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["deleted", "corrupt", "other rate", "other code"])
 def test_only_a_whole_checkpoint_of_the_same_training_is_gone_on_from(toy, fault):
     line = (CONSTANT, "seed=0")
@@ -92,6 +95,7 @@ def test_only_a_whole_checkpoint_of_the_same_training_is_gone_on_from(toy, fault
     assert toy.results(*line) == toy.undisturbed(*line)
 
 
+@pytest.mark.slow
 def test_snapshots_change_no_result_and_equal_the_runs_that_end_there(toy):
     line = (CONSTANT, "data.seed=1", "seed=0")
     toy.edit("toy_study/stages.py", "[selection, Faults(recipe)]", "[Faults(recipe)]")
@@ -114,6 +118,7 @@ def test_snapshots_change_no_result_and_equal_the_runs_that_end_there(toy):
         )
 
 
+@pytest.mark.slow
 def test_snapshots_survive_a_failure_and_are_predicted_again_after_an_edit(toy):
     line = ("seed=0", "trainer.snapshot_every=15")
     expected = toy.undisturbed(*line)

@@ -55,6 +55,7 @@ def test_a_cells_model_gives_its_stored_predictions_and_disturbs_nothing(toy):
         cell.model(step=20)
 
 
+@pytest.mark.slow
 def test_an_edit_reaches_a_notebook_that_is_already_open(toy):
     toy.train()
     grid = toy.grid()
@@ -77,6 +78,18 @@ def test_an_edit_reaches_a_notebook_that_is_already_open(toy):
     plan.write_text(plan.read_text().replace("lr: 0.05", "lr: 0.02"))
     assert grid.cell(seed=0).history().empty
     assert len(cell.history()) == 3  # a cell that is held keeps its recipe
+
+
+def test_an_edit_to_one_study_leaves_the_classes_of_ours_valid(toy, lab):
+    ours = ("experiment=opm/quick", "condition=opm_shared", "seed=0")
+    before = type(lab.grid(*ours).cells[0].recipe)
+    lab.grid(*ours).runs()
+    theirs = type(toy.grid().cells[0].recipe)
+    toy.grid().runs()
+    stages = toy.source / "toy_study/stages.py"
+    stages.write_text(stages.read_text().replace("nn.GELU()", "nn.ReLU()"))
+    assert type(toy.grid().cells[0].recipe) is not theirs
+    assert type(lab.grid(*ours).cells[0].recipe) is before
 
 
 def test_a_swept_list_picks_its_cell_and_names_it(toy):
@@ -185,6 +198,7 @@ def test_a_bad_call_names_its_cause(toy, call, message):
         call(toy)
 
 
+@pytest.mark.slow
 def test_a_sweep_ends_in_one_table_with_each_conditions_best_value(toy):
     line = (*RATES, "condition=narrow,wide")
     assert "Sweep of trainer.lr" in toy("run", IN_PROCESS, *line).out.split("Report:")[-1]
@@ -201,6 +215,7 @@ def test_a_sweep_ends_in_one_table_with_each_conditions_best_value(toy):
     assert toy.grid(*line).cell(condition="wide", seed=1, lr=1e-6).recipe.trainer.lr == 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("curves", "best"),
     [

@@ -52,6 +52,7 @@ def test_each_final_has_wordings_of_its_own_that_no_development_data_shows():
     assert not strangers.isin(plans["improved"]["people"]["name"]).any()
 
 
+@pytest.mark.slow
 def test_the_typed_final_is_fresh_and_no_baseline_or_comparison_sees_it():
     final = splits_of(recipe_of("typed"))["final"].query("kind == 'known'")
     assert (final["question"].nunique(), final["wording"].nunique()) == (1024, 64)
