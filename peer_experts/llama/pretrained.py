@@ -92,7 +92,7 @@ class Pretrained:
 
         A checkpoint that does not fit its config is refused here, before anything trains.
         """
-        shapes = {}
+        shapes: dict[str, list[int]] = {}
         for path in self.folder.glob(WEIGHT_FILES):
             with safetensors.safe_open(path, "pt") as file:
                 shapes |= {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118

@@ -121,7 +121,7 @@ def retained_outputs(
     torch.set_num_threads(workspace.ancestor("prepared").manifest["threads"])  # as the owners do
     try:
         weights = _weights(_as_prepared(recipe, graph), workspace)
-        answerer = Answerer(weights.unsharded(workspace.device), *graph.chats_anddirectory_of())
+        answerer = Answerer(weights.unsharded(workspace.device), *graph.chats_and_directory())
         prompts = data.read("skills")["prompt"].tolist()
         makers: dict[str, Callable[[], Any]] = {
             "probe": lambda: _probe_tokens(answerer, data),
