@@ -29,6 +29,7 @@ class PlainGraph:
     def answer(self, questions: Sequence[str], batch: int, cache: bool) -> list[list[int]]:
         """The tokens of each interpretation, then those of its answer."""
         directory, chat, asked = self.directory, self.chats["interpreter"], []
+        assert directory.reading is not None
         repeated = directory.setting.endswith("repeated")
         prompts = [interpretation.conversation(directory.reading, q, repeated) for q in questions]
         interpretations = self.generate(
