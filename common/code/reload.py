@@ -60,13 +60,8 @@ def forget_edited_code() -> bool:
     """If a study's source has changed, the next use imports and hashes it anew. Says whether."""
     modules, files = _study_files()
     stamps = {path: os.stat(path).st_ctime_ns if os.path.exists(path) else None for path in files}
-    ours = {path for path, name in files.items() if name.partition(".")[0] == "common"}
-    edited = {
-        path
-        for path, stamp in stamps.items()
-        if _has_changed(path, stamp, since=IMPORTED_AT if path in ours else _STARTED)
-    }
-    if edited & ours:
+    edited = {path for path, stamp in stamps.items() if _has_changed(path, files[path], stamp)}
+    if any(files[path].partition(".")[0] == "common" for path in edited):
         raise WithheldError("withheld itself has changed since it was imported. Restart Python.")
     _stamps.update(stamps)
     if edited:
@@ -84,7 +79,7 @@ def _unaffected_studies(files: Mapping[str, str], edited: Collection[str]) -> se
     They stay imported, since the caller may hold their classes.
     """
     package_of = {path: name.partition(".")[0] for path, name in files.items()}
-    kept = {p for path, p in package_of.items() if Path(path).is_relative_to(_HOME / p)}
+    kept = {package_of[path] for path, name in files.items() if _is_beside_common(path, name)}
     kept -= {"common", *(package_of[path] for path in edited)}
     for path, package in package_of.items():
         if package in kept:
@@ -95,9 +90,15 @@ def _unaffected_studies(files: Mapping[str, str], edited: Collection[str]) -> se
     return kept
 
 
-def _has_changed(path: str, stamp: int | None, since: float) -> bool:
+def _is_beside_common(path: str, module: str) -> bool:
+    return Path(path).is_relative_to(_HOME / module.partition(".")[0])
+
+
+def _has_changed(path: str, module: str, stamp: int | None) -> bool:
     if path in _stamps:
         return stamp != _stamps[path]
+    # withheld may have been installed after this process started, as from a notebook.
+    since = IMPORTED_AT if _is_beside_common(path, module) else _STARTED
     return stamp is None or stamp / 1e9 > since
 
 
