@@ -3,13 +3,15 @@
     python -m benchmarks.interpreter questions.tsv --leave-out 4
 
 The file has the columns `field` and `wording`, in which `{name}` stands for the name, and perhaps
-`also_right`. The output has a row for every choice of fields to leave out.
+`also_right`. The output has a row for every choice of fields to leave out. With `--encoder`, a
+sentence encoder stands in for the interpreter, as the cheap baseline.
 """
 
 import argparse
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +20,7 @@ import torch
 from common.fit import has_native_bf16, keep_freed_memory
 from peer_experts.cli import INTERPRETER
 from peer_experts.llama.pretrained import Pretrained
+from peer_experts.protocol.baselines import sentence_encoder
 from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.grammar import spans
@@ -25,6 +28,8 @@ from peer_experts.serving.graph import GraphWeights
 from peer_experts.serving.matching import SUBJECT, ColumnMatcher, best_fit
 
 NAMES = ("Mirela Brannock", "Orla Vantree", "Desh Kaur", "Anton de Wilde", "Yuna Takemori")
+WRONG_ALLOWED = 0.03
+Chooser = Callable[[Sequence[str]], pd.Series]  # from a table's fields to each question's column
 
 
 def new_matcher(fields: Sequence[str], model: Pretrained) -> ColumnMatcher:
@@ -56,22 +61,42 @@ def read(rows: pd.DataFrame, matcher: ColumnMatcher) -> pd.DataFrame:
     )
 
 
-def by_choice(rows: pd.DataFrame, matcher: ColumnMatcher, leave_out: int) -> pd.DataFrame:
+def by_choice(rows: pd.DataFrame, choose: Chooser, leave_out: int) -> pd.DataFrame:
     """The share of answerable questions that are right, and of all that get a wrong column."""
-    scores = []
-    for absent in itertools.combinations(matcher.columns, leave_out):
-        kept = [field for field in matcher.columns if field not in absent]
-        chosen = pd.Series(
-            [
-                matcher.named_by(name, kept) or best_fit({f: fits[f] for f in kept if f in fits})
-                for name, fits in zip(rows["property"], rows["fits"], strict=True)
-            ],
-            rows.index,
-        ).where(rows["found"])
+    scores, fields = [], rows["field"].unique().tolist()
+    for absent in itertools.combinations(fields, leave_out):
+        kept = [field for field in fields if field not in absent]
+        chosen = choose(kept)
         right = (chosen == rows["field"]) | (chosen == rows.get("also_right", ""))
         answerable, wrong = rows["field"].isin(kept), chosen.notna() & ~right
         scores.append(("; ".join(absent), answerable.sum(), right[answerable].mean(), wrong.mean()))
     return pd.DataFrame(scores, columns=["left_out", "answerable", "right", "wrong"])
+
+
+def matched(rows: pd.DataFrame, matcher: ColumnMatcher, kept: Sequence[str]) -> pd.Series:
+    chosen = [
+        matcher.named_by(name, kept) or best_fit({f: fits[f] for f in kept if f in fits})
+        for name, fits in zip(rows["property"], rows["fits"], strict=True)
+    ]
+    return pd.Series(chosen, rows.index).where(rows["found"])
+
+
+def encoder_scores(rows: pd.DataFrame, model: Pretrained, leave_out: int) -> pd.DataFrame:
+    """Take the nearest heading, if its cosine reaches a threshold.
+
+    To favour this baseline, the threshold is the best for these very questions: the lowest at
+    which the mean share of wrong columns is allowed.
+    """
+    encode, fields = sentence_encoder(model.folder), rows["field"].unique().tolist()
+    questions = encode(rows["wording"].str.replace("{name}", SUBJECT).tolist())
+    headings = encode([f"what is the {field} of {SUBJECT}" for field in fields])
+    cosines = pd.DataFrame(questions @ headings.T, rows.index, fields)
+
+    def nearest(threshold: float, kept: Sequence[str]) -> pd.Series:
+        return cosines[kept].idxmax(axis=1).where(cosines[kept].max(axis=1) >= threshold)
+
+    tried = (by_choice(rows, partial(nearest, step / 100), leave_out) for step in range(30, 102))
+    return next(scores for scores in tried if scores["wrong"].mean() <= WRONG_ALLOWED)
 
 
 def in_first_half(wording: str) -> bool:
@@ -83,6 +108,7 @@ def main() -> None:
     parser.add_argument("questions", type=Path)
     parser.add_argument("--leave-out", type=int, default=4)
     parser.add_argument("--interpreter", default=INTERPRETER)
+    parser.add_argument("--encoder", help="such as sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--out", type=Path, default=Path("outputs/interpreter"))
     parser.add_argument(
         "--tuned-on", nargs="*", default=(), help="fields whose first half of wordings is skipped"
@@ -90,12 +116,16 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     rows = pd.read_csv(options.questions, sep="\t", keep_default_na=False, quoting=3)
-    matcher = new_matcher(rows["field"].unique().tolist(), Pretrained(options.interpreter))
-    tuned_on = rows["field"].isin(options.tuned_on) & rows["wording"].map(in_first_half)
-    rows = read(rows[~tuned_on], matcher)
-    scores = by_choice(rows, matcher, options.leave_out)
+    fields = rows["field"].unique().tolist()
+    rows = rows[~(rows["field"].isin(options.tuned_on) & rows["wording"].map(in_first_half))]
     options.out.mkdir(parents=True, exist_ok=True)
-    rows.to_json(options.out / "questions.json", orient="records", indent=1)
+    if options.encoder:
+        scores = encoder_scores(rows, Pretrained(options.encoder), options.leave_out)
+    else:
+        matcher = new_matcher(fields, Pretrained(options.interpreter))
+        rows = read(rows, matcher)
+        rows.to_json(options.out / "questions.json", orient="records", indent=1)
+        scores = by_choice(rows, partial(matched, rows, matcher), options.leave_out)
     scores.to_csv(options.out / "choices.csv", index=False, float_format="%.4f")
     print(f"{len(rows):,} questions, {len(scores)} choices, written to {options.out}")
     print(scores[["right", "wrong"]].agg(["mean", "min", "max"]).round(4))

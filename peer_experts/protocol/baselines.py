@@ -5,6 +5,7 @@ field, so neither can serve a user's own table.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -52,7 +53,8 @@ def baseline(
     if kind == "tfidf":
         features = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
     else:
-        features = FunctionTransformer(_encoder(recipe.graph.baseline_encoder or "", workspace))
+        model = recorded_model(recipe.graph.baseline_encoder or "", workspace)
+        features = FunctionTransformer(sentence_encoder(model.folder))
     classifier = make_pipeline(features, LogisticRegression(C=PENALTY, max_iter=1000))
     classifier.fit(*map(list, zip(*examples, strict=True)))
 
@@ -68,10 +70,9 @@ def baseline(
     return read
 
 
-def _encoder(name: str, workspace: Workspace) -> Callable[[Sequence[str]], Any]:
+def sentence_encoder(folder: Path) -> Callable[[Sequence[str]], Any]:
     """Texts to unit vectors: the mean of a pretrained encoder's last states."""
     disable_progress_bar()
-    folder = recorded_model(name, workspace).folder
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
 
     @torch.inference_mode()
