@@ -3,8 +3,8 @@
     python -m benchmarks.interpreter questions.tsv --leave-out 4
 
 The file has the columns `field` and `wording`, in which `{name}` stands for the name, and perhaps
-`also_right`. The output has a row for every choice of fields to leave out. With `--encoder`, a
-sentence encoder stands in for the interpreter, as the cheap baseline.
+`also_right`. The output has a row for every choice of fields to leave out. `--encoder` and
+`--words` score a cheap baseline in place of the interpreter.
 """
 
 import argparse
@@ -81,6 +81,13 @@ def matched(rows: pd.DataFrame, matcher: ColumnMatcher, kept: Sequence[str]) -> 
     return pd.Series(chosen, rows.index).where(rows["found"])
 
 
+def mentioned(rows: pd.DataFrame, kept: Sequence[str]) -> pd.Series:
+    """The first column whose heading's last word is in the question."""
+    return rows["wording"].map(
+        lambda wording: next((f for f in kept if f.split()[-1] in wording.lower()), None)
+    )
+
+
 def encoder_scores(rows: pd.DataFrame, model: Pretrained, leave_out: int) -> pd.DataFrame:
     """Take the nearest heading, if its cosine reaches a threshold.
 
@@ -109,6 +116,7 @@ def main() -> None:
     parser.add_argument("--leave-out", type=int, default=4)
     parser.add_argument("--interpreter", default=INTERPRETER)
     parser.add_argument("--encoder", help="such as sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--words", action="store_true", help="look for a word of each heading")
     parser.add_argument("--out", type=Path, default=Path("outputs/interpreter"))
     parser.add_argument(
         "--tuned-on", nargs="*", default=(), help="fields whose first half of wordings is skipped"
@@ -121,6 +129,8 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     if options.encoder:
         scores = encoder_scores(rows, Pretrained(options.encoder), options.leave_out)
+    elif options.words:
+        scores = by_choice(rows, partial(mentioned, rows), options.leave_out)
     else:
         matcher = new_matcher(fields, Pretrained(options.interpreter))
         rows = read(rows, matcher)
@@ -128,7 +138,7 @@ def main() -> None:
         scores = by_choice(rows, partial(matched, rows, matcher), options.leave_out)
     scores.to_csv(options.out / "choices.csv", index=False, float_format="%.4f")
     print(f"{len(rows):,} questions, {len(scores)} choices, written to {options.out}")
-    print(scores[["right", "wrong"]].agg(["mean", "min", "max"]).round(4))
+    print(scores[["right", "wrong"]].agg(["mean", "min", "max"]).round(5))
 
 
 if __name__ == "__main__":
