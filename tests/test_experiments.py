@@ -49,6 +49,7 @@ def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, 
     assert (lab.root / "ledger").exists() == (name != "opm/pilot" and "experts" not in name)
 
 
+@pytest.mark.slow
 def test_every_experiment_has_a_make_target_and_a_data_seed_of_its_own():
     targets = subprocess.check_output(["make", "help"], cwd=CHECKOUT, text=True)
     assert set(re.findall(r"make table-(\S+)", targets)) == {

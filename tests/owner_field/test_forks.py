@@ -75,6 +75,7 @@ def test_a_fork_memorises_and_the_reports_numbers_follow_from_the_stored_files(l
     assert report["verdicts"]["memorisation"] == "not_evaluable"
 
 
+@pytest.mark.slow
 def test_inspection_finds_what_the_architecture_forces(learnt):
     lab, _ = learnt
     entry, recipe = lab.json("status")[-1], experiment(*lab.fixed).cells[-1].recipe
