@@ -54,9 +54,10 @@ else:
         """These three import pandas, which `status` would otherwise wait for."""
         if name not in ("Dataset", "Generated", "Split"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from common.store import data
+        # Under the name `data`, this would count as reading every field of a recipe's `data`.
+        from common.store import data as datasets
 
-        return getattr(data, name)
+        return getattr(datasets, name)
 
 
 __all__ = [

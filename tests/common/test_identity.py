@@ -291,7 +291,10 @@ def edited_checkout(tmp_path):
 @pytest.mark.parametrize(
     ("edits", "changes"),
     [
-        ([("common/launch/stages.py", "(cell.recipe.seed)", "(0)")], ["weights"]),
+        (  # `train` also builds the model into which a snapshot is loaded.
+            [("common/launch/stages.py", "(cell.recipe.seed)", "(0)")],
+            ["weights", "predictions"],
+        ),
         (  # A snapshot's predictions are made under a seed too.
             [("common/training/randomness.py", "manual_seed(seed)", "manual_seed(1)")],
             ["weights", "predictions"],
