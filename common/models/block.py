@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from common.models.linear import Linear, linear
+from common.models.lookup import lookup, lookup_by_column
 from common.training.dropout import Dropout
 
 VECTOR = 16  # floats in the widest CPU register
@@ -92,10 +93,10 @@ class Block(nn.Module):
             embedding - embedding.mean(1, keepdim=True) for embedding in (table, positions)
         )
         variance = (table[:, None] + positions).square().mean(2)  # [token, position]
-        scale = (variance + norm.eps).rsqrt().gather(0, tokens)
+        scale = lookup_by_column(tokens, (variance + norm.eps).rsqrt())
         by_token = linear(table * norm.weight, self.qkv.weight)
         by_position = linear(positions * norm.weight, self.qkv.weight)
-        summed = nn.functional.embedding(tokens, by_token) + by_position
+        summed = lookup(tokens, by_token) + by_position
         return torch.addcmul(self.qkv(norm.bias), summed, scale[..., None].to(summed.dtype))
 
     def _attention(self, scores: Tensor, bias: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from common.models.block import Block, mask_to_bias
+from common.models.lookup import lookup
 
 PADDING = 0
 POSITIONS = 12
@@ -20,7 +21,7 @@ class StatementEncoder(nn.Module):
     def forward(self, tokens: Tensor, table: Tensor) -> Tensor:
         # tokens: [statement, position]; table: [token, width]
         positions = self.positions.weight[: tokens.shape[1]]
-        x = nn.functional.embedding(tokens, table) + positions
+        x = lookup(tokens, table) + positions
         bias = mask_to_bias(tokens == PADDING)[:, None, None]
         blocks: list[Block] = [*self.blocks]
         for depth, block in enumerate(blocks[:-1]):

@@ -24,6 +24,7 @@ from torch import Tensor, nn
 from common.models.encoder import StatementEncoder
 from common.models.initialisation import draw, initialise
 from common.models.linear import Linear
+from common.models.lookup import SmallEmbedding, lookup_by_column
 from common.models.module import SupervisedModule, weighted_mean
 from common.training.fit import Batch
 
@@ -115,7 +116,7 @@ class PairClassifier(SupervisedModule):
         return self.loss(self(batch, layout), batch)
 
     def loss(self, logits: Tensor, batch: Batch) -> Tensor:
-        losses = -logits.float().log_softmax(1).gather(1, batch["label"][:, None])[:, 0]
+        losses = -lookup_by_column(batch["label"][None], logits.float().log_softmax(1).T)[0]
         return weighted_mean(losses, batch)
 
 
@@ -124,8 +125,8 @@ class PrimitiveNetwork(PairClassifier):
         super().__init__(size, layout)
         encoder = (size.width, size.layers, size.heads, size.feed_forward, size.dropout)
         self.tokens = nn.Embedding(size.tokens, size.width)
-        self.entities = nn.Embedding(size.entities, size.entity_width)
-        self.domains = nn.Embedding(size.domains, size.domain_width)
+        self.entities = SmallEmbedding(size.entities, size.entity_width)
+        self.domains = SmallEmbedding(size.domains, size.domain_width)
         self.fact_encoder = StatementEncoder(*encoder)
         self.query_encoder = StatementEncoder(*encoder)
         self.fact_arguments = Linear(2 * size.entity_width, size.width)

@@ -11,6 +11,7 @@ from benchmarks.opm_step import check_agreement
 from benchmarks.plain_layers import plain_names
 from benchmarks.plain_opm import PlainOpm, plain_inputs
 from common.experiment.library import experiment
+from common.models import lookup
 from common.training.alone import train_alone
 from common.training.fit import Fit
 from common.training.member import Member
@@ -115,6 +116,14 @@ def test_a_member_of_a_pack_matches_itself_alone_with_dropout(data, tmp_path, co
     torch.testing.assert_close(
         logits_of(packed[1], rows), logits_of(alone[0], rows), atol=1e-3, rtol=0
     )
+
+
+def test_the_forms_that_are_compiled_for_a_gpu_match_the_plain_implementation(data, monkeypatch):
+    monkeypatch.setattr(lookup, "is_compiling_for_gpu", lambda x: True)
+    recipe = recipe_of("condition=opm_shared", "model.layers=2")
+    fit, rows = train(recipe, data), plain_inputs(data.read("train"))
+    batch = torch.from_numpy(fit.sampler.block(0)[0])
+    check_agreement(fit, plain_copy(recipe, fit.model), rows, batch)
 
 
 @NEEDS_GPU

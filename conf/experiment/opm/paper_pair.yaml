@@ -3,10 +3,11 @@ defaults:
   - /experiment/opm/paper
   - _self_
 
-description: The shared model and the generalist at the published size, on one seed, in bf16.
+description: The shared model and the generalist at the published size, on five seeds, in bf16.
 
 grid:
-  - {condition: "opm_shared,domain_generalist", seed: 1101}
+  - condition: opm_shared,domain_generalist
+    seed: 1101,2202,3303,4404,5505
 
 data:
   seed: 20270103
