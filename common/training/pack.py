@@ -10,12 +10,16 @@ from torch import Tensor, nn
 
 from common.training.agreement import Agreement, attribute_stand_ins, plain_step
 from common.training.batches import PackBatches
+from common.training.compiling import check_compiled_gradients
 from common.training.dropout import Dropout
+from common.training.fit import Batch
 from common.training.member import Member, Row
 from common.training.optimizer import build_optimizer, learning_rate
 from common.training.stack import Stack, equal_runs
 from common.training.step import NotPackable, Step
 
+# One step is too few: a layer that starts at zero gives the layers below it no gradient at first.
+CHECKED_FIRST_STEPS = 2
 NORM_CHUNK = 1 << 23  # gradient entries squared at once, which bounds the memory of clipping
 
 
@@ -48,7 +52,8 @@ class Pack(LightningModule):
         # Each is [member]: the loss since the last validation, and each logged value.
         self.loss_sum = torch.zeros(len(members), device=device)
         self.logged = {name: torch.zeros_like(self.loss_sum) for name in first.logged}
-        self.losses = self.stack.losses
+        self.losses, self.compiled = self.stack.losses, compiled
+        self.uncompiled_gradient: Tensor | None = None  # which this step's must equal
         # A step is hundreds of tiny kernels, which a GPU replays faster as one CUDA graph.
         self.graphed = compiled and device.type == "cuda"
         if compiled:
@@ -103,17 +108,30 @@ class Pack(LightningModule):
         if self.graphed:  # the last step's losses and gradient may now be overwritten
             self.optimizer.zero_grad()
             torch.compiler.cudagraph_mark_step_begin()
-        losses, logged = self.losses(stack.weights, stack.fixed | self.masks(), self.batches(step))
+        masks, batch = self.masks(), self.batches(step)
+        if self.compiled and step < CHECKED_FIRST_STEPS:
+            self.uncompiled_gradient = self._gradient_without_compiling(masks, batch)
+        losses, logged = self.losses(stack.weights, stack.fixed | masks, batch)
         self.loss_sum += losses.detach()
         for name, values in logged.items():
             by_epoch = name in stack.steps[0].by_epoch
             self.logged[name] = self.logged[name] + values if by_epoch else values.clone()
         return losses.sum()
 
+    def _gradient_without_compiling(self, masks: Batch, batch: Batch) -> Tensor:
+        fixed = {name: tensor.clone() for name, tensor in self.stack.fixed.items()}
+        copies = {name: tensor.clone() for name, tensor in batch.items()}  # a step may write to it
+        losses, _ = self.stack.losses(self.stack.weights, {**fixed, **masks}, copies)
+        return torch.autograd.grad(losses.sum(), self.stack.weights)[0]
+
     def on_before_optimizer_step(self, optimizer: object) -> None:
         """Clip each member's gradient by its own norm, and hand each group its rows."""
         gradient, clip = self.stack.weights.grad, self.members[0].settings.clip
         assert gradient is not None
+        if self.uncompiled_gradient is not None:
+            sizes = dict(zip(self.stack.shapes, self.stack.sizes, strict=True))
+            expected, self.uncompiled_gradient = self.uncompiled_gradient, None
+            check_compiled_gradients(gradient, expected, sizes, self.members[0].settings)
         if clip is not None:
             # Not vector_norm, whose running sum loses three digits over a million weights on CPU.
             sums = [

@@ -13,13 +13,10 @@ from common.training.agreement import check_unchanged, fingerprint_model
 from common.training.attributes import Attributes
 from common.training.member import Member
 from common.training.optimizer import learning_rate
-from common.training.pack import Pack
+from common.training.pack import CHECKED_FIRST_STEPS, Pack
 from common.training.resume import stateless_callbacks
 from common.training.step import Step
 from common.training.trainer import OnStep, Termination, build_trainer
-
-# One step is too few: a layer that starts at zero gives the layers below it no gradient at first.
-CHECKED_FIRST_STEPS = 2
 
 
 def train_pack(

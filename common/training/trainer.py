@@ -28,6 +28,8 @@ def build_trainer(
     logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", message=".*LeafSpec.*")  # Lightning's own use of torch
+    # The compiler's advice on a GPU, which nobody who runs a grid can act on.
+    warnings.filterwarnings("ignore", message=r"TensorFloat32 tensor cores|\s*Online softmax is")
     # A cell is one process whatever Slurm's variables say.
     environment = LightningEnvironment()
     environment.set_global_rank(0)

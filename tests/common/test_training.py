@@ -76,6 +76,26 @@ def test_without_a_compiler_a_compiled_job_runs_uncompiled(toy, monkeypatch):
     assert [manifest["compiled"] for manifest in toy.manifests()] == [False, False]
 
 
+@pytest.mark.parametrize("error", [0.2, float("nan")])
+def test_a_pack_that_is_compiled_wrongly_trains_uncompiled(toy, monkeypatch, error):
+    def with_wrong_gradients(losses, **_):
+        def compiled(weights, *inputs):
+            same = weights.clone()
+            same.register_hook(lambda gradient: gradient * (1 + error))
+            return losses(same, *inputs)
+
+        return compiled
+
+    line = ("launch.pack_size=2", "trainer.max_steps=4", "trainer.validate_every=2")
+    toy.train(*line)
+    expected, toy.root = [each["files"] for each in toy.manifests(*line)], toy.folder / "compiled"
+    monkeypatch.setattr(torch, "compile", with_wrong_gradients)
+    outcome = toy("run", IN_PROCESS, *line, "launch.compile=true")
+    assert "not compiled, since: compiling changes the gradient of" in outcome.err
+    for manifest, files in zip(toy.manifests(*line), expected, strict=True):
+        assert manifest["files"]["weights.safetensors"] == files["weights.safetensors"]
+
+
 @given(seed=st.integers(0, 2**63 - 1), block=st.integers(0, 10**6))
 def test_a_batch_is_a_function_of_seed_and_step_and_keeps_its_quotas(seed, block):
     strata, quotas = [np.arange(5), np.arange(5, 9)], [[2, 1], [1, 2], [2, 1]]
