@@ -1,4 +1,4 @@
-"""`make gpu-check`: try on one card all that has only run on stand-ins, and write one JSON file.
+"""`make gpu-check`: run the checks and timings that need a card, and write one JSON file.
 
 Each step is a process of its own, with a time limit. A step that fails or runs out of time stops no
 other, and the file is written again after each.

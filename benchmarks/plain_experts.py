@@ -83,4 +83,6 @@ def _model(weights: GraphWeights, *layered: str) -> Any:
 def whole_model(config: LlamaConfig, tensors: Tensors) -> Any:
     named = {n if n.startswith("lm_head") else f"model.{n}": t for n, t in tensors.items()}
     config, dtype = copy.deepcopy(config), next(iter(tensors.values())).dtype
-    return LlamaForCausalLM.from_pretrained(None, config=config, state_dict=named, dtype=dtype)
+    return LlamaForCausalLM.from_pretrained(  # Kernels for a GPU would be downloaded.
+        None, config=config, state_dict=named, dtype=dtype, use_kernels=False
+    )

@@ -73,7 +73,8 @@ def baseline(
 def sentence_encoder(folder: Path) -> Callable[[Sequence[str]], Any]:
     """Texts to unit vectors: the mean of a pretrained encoder's last states."""
     disable_progress_bar()
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModel.from_pretrained(folder, use_kernels=False)  # which would be downloaded
 
     @torch.inference_mode()
     def encode(texts: Sequence[str]) -> Any:

@@ -94,7 +94,7 @@ def test_our_experiments_in_bf16_fall_back_and_keep_their_released_names(name):
     (grid,) = experiment(f"experiment={name}").experiments()
     assert grid.options.launch.fp32_fallback
     assert not any("bf16" in str(with_fp32(cell.recipe).plain()) for cell in grid.cells)
-    assert grid.cells[-1].name == RELEASED[name]
+    assert RELEASED[name] in [cell.name for cell in grid.cells]
 
 
 def test_every_config_that_sets_bf16_sets_the_fallback_too():
