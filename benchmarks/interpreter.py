@@ -3,15 +3,15 @@
     python -m benchmarks.interpreter questions.tsv --leave-out 4
 
 The file has the columns `field` and `wording`, in which `{name}` stands for the name, and perhaps
-`also_right`. The output has a row for every choice of fields to leave out. `--encoder` and
-`--words` score a cheap baseline in place of the interpreter.
+`also_right`, `name` and `table`. The output has a row for every table and choice of fields to leave
+out. `--encoder` and `--words` score a cheap baseline in place of the interpreter.
 """
 
 import argparse
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -23,39 +23,41 @@ from peer_experts.llama.pretrained import Pretrained
 from peer_experts.protocol.baselines import sentence_encoder
 from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory, masked
-from peer_experts.serving.grammar import spans
 from peer_experts.serving.graph import GraphWeights
-from peer_experts.serving.matching import SUBJECT, ColumnMatcher, best_fit
+from peer_experts.serving.matching import ColumnMatcher, best_fit, heading_words
+from peer_experts.serving.subject import SUBJECT, copied_subjects, relation_in
 
 NAMES = ("Mirela Brannock", "Orla Vantree", "Desh Kaur", "Anton de Wilde", "Yuna Takemori")
 WRONG_ALLOWED = 0.03
 Chooser = Callable[[Sequence[str]], pd.Series]  # from a table's fields to each question's column
 
 
-def new_matcher(fields: Sequence[str], model: Pretrained) -> ColumnMatcher:
-    weights = GraphWeights.untuned(
-        model, torch.bfloat16 if has_native_bf16("cpu") else torch.float32
-    )
-    return ColumnMatcher(weights.unsharded("cpu"), model.chat, {field: field for field in fields})
+def matcher_factory(model: Pretrained) -> Callable[[Sequence[str]], ColumnMatcher]:
+    dtype = torch.bfloat16 if has_native_bf16("cpu") else torch.float32
+    network = GraphWeights.untuned(model, dtype).unsharded("cpu")
+    return lambda fields: ColumnMatcher(network, model.chat, {field: field for field in fields})
 
 
 def read(rows: pd.DataFrame, matcher: ColumnMatcher) -> pd.DataFrame:
     """Add whether each question's name was `found`, its `property`, and every column's `fits`."""
+    names = [*rows.get("name", itertools.islice(itertools.cycle(NAMES), len(rows)))]
     directory = Directory(
-        name="", fields=(), setting=MATCHING, answer_tokens=0, roster=dict.fromkeys(NAMES, ())
+        name="", fields=(), setting=MATCHING, answer_tokens=0, roster=dict.fromkeys(names, ())
     )
-    names = [*itertools.islice(itertools.cycle(NAMES), len(rows))]
     questions = [  # Every other name is typed in lower case.
         wording.replace("{name}", name.lower() if index % 2 else name)
         for index, (wording, name) in enumerate(zip(rows["wording"], names, strict=True))
     ]
-    subjects = matcher.subjects.choose({question: spans(question) for question in questions})
+    subjects = copied_subjects(matcher.subjects, directory, questions)
     wordings = [masked(*pair, SUBJECT) for pair in zip(questions, names, strict=True)]
     properties = matcher.properties(wordings)
     fits = matcher.fits(properties)
     return rows.assign(
         subject=[subjects[question] for question in questions],
-        found=[directory.person(subjects[q], q) is not None for q in questions],
+        found=[  # One that names a relation counts as declined, which is the worst case.
+            directory.person(subjects[q], q) is not None and not relation_in(wording)
+            for q, wording in zip(questions, wordings, strict=True)
+        ],
         property=[properties[wording] for wording in wordings],
         fits=[fits[wording] for wording in wordings],
     )
@@ -83,8 +85,9 @@ def matched(rows: pd.DataFrame, matcher: ColumnMatcher, kept: Sequence[str]) -> 
 
 def mentioned(rows: pd.DataFrame, kept: Sequence[str]) -> pd.Series:
     """The first column whose heading's last word is in the question."""
+    words = heading_words({field: field for field in kept})
     return rows["wording"].map(
-        lambda wording: next((f for f in kept if f.split()[-1] in wording.lower()), None)
+        lambda wording: next((f for f in kept if words[f].split()[-1] in wording.lower()), None)
     )
 
 
@@ -124,18 +127,21 @@ def main() -> None:
     options = parser.parse_args()
     keep_freed_memory()
     rows = pd.read_csv(options.questions, sep="\t", keep_default_na=False, quoting=3)
-    fields = rows["field"].unique().tolist()
     rows = rows[~(rows["field"].isin(options.tuned_on) & rows["wording"].map(in_first_half))]
     options.out.mkdir(parents=True, exist_ok=True)
-    if options.encoder:
-        scores = encoder_scores(rows, Pretrained(options.encoder), options.leave_out)
-    elif options.words:
-        scores = by_choice(rows, partial(mentioned, rows), options.leave_out)
-    else:
-        matcher = new_matcher(fields, Pretrained(options.interpreter))
-        rows = read(rows, matcher)
-        rows.to_json(options.out / "questions.json", orient="records", indent=1)
-        scores = by_choice(rows, partial(matched, rows, matcher), options.leave_out)
+    new_matcher = cache(lambda: matcher_factory(Pretrained(options.interpreter)))
+    by_table = {}
+    for table, some in rows.groupby(rows.get("table", lambda _: options.questions.stem)):
+        if options.encoder:
+            by_table[table] = encoder_scores(some, Pretrained(options.encoder), options.leave_out)
+        elif options.words:
+            by_table[table] = by_choice(some, partial(mentioned, some), options.leave_out)
+        else:
+            matcher = new_matcher()(some["field"].unique().tolist())
+            found = read(some, matcher)
+            found.to_json(options.out / f"{table}.json", orient="records", indent=1)
+            by_table[table] = by_choice(found, partial(matched, found, matcher), options.leave_out)
+    scores = pd.concat(by_table, names=["table"]).reset_index("table")
     scores.to_csv(options.out / "choices.csv", index=False, float_format="%.4f")
     print(f"{len(rows):,} questions, {len(scores)} choices, written to {options.out}")
     print(scores[["right", "wrong"]].agg(["mean", "min", "max"]).round(5))

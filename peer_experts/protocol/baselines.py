@@ -24,7 +24,7 @@ from peer_experts.recipe import GraphRecipe
 from peer_experts.serving.answer import Answer
 from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.interpreter import rewritten_or_declined
-from peer_experts.serving.matching import SUBJECT
+from peer_experts.serving.subject import SUBJECT
 
 PENALTY = 100.0  # scikit-learn's C
 ENCODED_AT_ONCE = 64

@@ -6,6 +6,7 @@ From a question to an answer:
     directory       the directory's names and fields, and matching names to them (no torch)
     interpreter     reads the name and the field, then rewrites or declines the question
     interpretation  the prompt of the published and guided interpreters, and the checks on it
+    subject         whom a question is about, for the matching interpreter
     matching        the matching interpreter's choice of a column, from the headings alone
     few_shot        its prompts, which the owners keep between questions
     grammar         constrained decoding

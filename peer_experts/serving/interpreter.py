@@ -10,8 +10,9 @@ from peer_experts.serving import decoding, interpretation
 from peer_experts.serving.answer import NOT_LEARNED, NOT_LISTED, Answer
 from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.grammar import GuidedGeneration, name_and_field, spans
-from peer_experts.serving.matching import SUBJECT, ColumnMatcher
+from peer_experts.serving.matching import ColumnMatcher
 from peer_experts.serving.shard import Network, Route
+from peer_experts.serving.subject import SUBJECT, copied_subjects
 
 
 def other_field(fields: Sequence[str]) -> str:
@@ -85,7 +86,7 @@ class Interpreter:
         """The model copies out the subject. If that is on the roster, a column is matched."""
         directory = self.directory
         lines = {q: " ".join(q.split()) for q in questions if directory.people_in(q)}
-        subjects = self._matcher.subjects.choose({x: self._names(x) for x in lines.values()})
+        subjects = copied_subjects(self._matcher.subjects, directory, lines.values())
         people = {q: directory.person(subjects[line], q) for q, line in lines.items()}
         wordings = {q: masked(q, person, SUBJECT) for q, person in people.items() if person}
         matches = self._matcher.match([*wordings.values()])

@@ -9,14 +9,15 @@ Each column is judged by itself, so a table's other columns cannot make a wrong 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from peer_experts.llama.chat import Chat
 from peer_experts.serving.few_shot import FewShot
 from peer_experts.serving.shard import Network
+from peer_experts.serving.subject import EXAMPLES, SUBJECT, relation_in
 
-SUBJECT = "X"  # stands for the name, which therefore cannot sway the choice of column
 PROPERTY_TOKENS, QUESTION_TOKENS = 8, 14  # the most that the model may write of each
 
 # The log odds that a column fits are BIAS plus these weights times the terms of `fits`. They are
@@ -47,18 +48,6 @@ PROPERTIES = (
     ("how heavy is the engine of X", "engine's weight"),
     ("where was X laid to rest", "burial place"),
 )
-SUBJECTS = (
-    ("How tall is Tomas Reyl?", "Tomas Reyl"),
-    ("who is the architect of brightwater mill", "brightwater mill"),
-    ("Who is Suki Valen's sister married to?", "Suki Valen's sister"),
-    ("Look in the Fernhill directory. Zephyr 4 Mini weight?", "Zephyr 4 Mini"),
-    ("what is ines darrow's shoe size", "ines darrow"),
-    ("How heavy is the engine of Kestrel?", "the engine of Kestrel"),
-    ("Bram asks which university Lev Amaro went to.", "Lev Amaro"),
-    ("pia lunde age", "pia lunde"),
-    ("What is the age of Mae Torvik's coach?", "Mae Torvik's coach"),
-    ("what is the name of Uri Sandoval's horse", "Uri Sandoval"),
-)
 
 
 class Column(NamedTuple):
@@ -79,6 +68,14 @@ def plain_words(heading: str) -> str:
     return " ".join(re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", heading).lower().split())
 
 
+def heading_words(headings: Mapping[str, str]) -> dict[str, str]:
+    """Each heading as plain words, less a unit such as "(cm)" unless that sets two apart."""
+    whole = {field: plain_words(heading) for field, heading in headings.items()}
+    short = {field: re.sub(r" ?[(\[].{1,3}[)\]]$", "", words) for field, words in whole.items()}
+    counts = Counter(short.values())
+    return {f: words if words and counts[words] == 1 else whole[f] for f, words in short.items()}
+
+
 class ColumnMatcher:
     """Creating one runs its prompts and reads the headings, so that no question waits for that.
 
@@ -89,9 +86,9 @@ class ColumnMatcher:
         self.subjects = FewShot(
             network,
             chat,
-            "Copy from each question the one person or thing whose property it asks for.",
+            "Copy from each question the name of the person or thing whose property it asks for.",
             ("Question", "About"),
-            SUBJECTS,
+            EXAMPLES,
         )
         self._naming = naming = FewShot(
             network,
@@ -108,7 +105,7 @@ class ColumnMatcher:
             ("Property", "Question"),
             [pair[::-1] for pair in PROPERTIES],
         )
-        words = {field: plain_words(heading) for field, heading in headings.items()}
+        words = heading_words(headings)
         typical = self._asking.complete(words.values(), QUESTION_TOKENS)
         literal = {heading: f"what is the {heading} of {SUBJECT}" for heading in words.values()}
         named = self.properties([*typical.values(), *literal.values()])
@@ -123,6 +120,22 @@ class ColumnMatcher:
         return self._naming.complete(questions, PROPERTY_TOKENS)
 
     def match(self, questions: Sequence[str]) -> dict[str, Match]:
+        """A question that names X's wife can only be for a column that is about her."""
+        matches = self._match(questions)
+        doubtful = {
+            q: relation
+            for q, (_, field) in matches.items()
+            if field and (relation := relation_in(q)) and relation not in self.columns[field].words
+        }
+        who = {q: f"who is {SUBJECT}'s {relation}" for q, relation in doubtful.items()}
+        named_in = self._match([*who.values()])
+        for q, relation in doubtful.items():
+            name, field = matches[q]
+            if named_in[who[q]].field != field:
+                matches[q] = Match(name if relation in name else f"{relation}'s {name}", None)
+        return matches
+
+    def _match(self, questions: Sequence[str]) -> dict[str, Match]:
         properties = self.properties(questions)
         named = {q: self.named_by(name, self.columns) for q, name in properties.items()}
         fits = self.fits({q: name for q, name in properties.items() if named[q] is None})

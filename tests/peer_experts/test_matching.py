@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,7 +17,8 @@ from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.few_shot import FewShot
 from peer_experts.serving.graph import GraphWeights, StoredGraph
 from peer_experts.serving.interpreter import Interpreter
-from peer_experts.serving.matching import ColumnMatcher, plain_words
+from peer_experts.serving.matching import ColumnMatcher, heading_words, plain_words
+from peer_experts.serving.subject import copied_subjects
 
 
 @pytest.mark.parametrize("in_flight", [1, 3])
@@ -83,6 +85,59 @@ def test_a_column_is_used_only_if_it_fits_and_the_subject_is_listed(
     monkeypatch.setattr(ColumnMatcher, "fits", lambda _, asked: dict.fromkeys(asked, fits))
     (answer,) = interpreter.interpret([f"where does {subject} live"])
     assert outcome in (answer.asked or answer.text)
+
+
+def test_a_unit_is_no_part_of_a_heading_unless_it_sets_two_apart():
+    headings = ("Height (cm)", "Cost [$]", "Phone (work)", "Mass (kg)", "Mass (lb)", "(%)")
+    words = ["height", "cost", "phone (work)", "mass (kg)", "mass (lb)", "(%)"]
+    assert [*heading_words({h: h for h in headings}).values()] == words
+
+
+@pytest.mark.parametrize(
+    ("question", "preferred", "person"),
+    [
+        ("leeds altitude?", ["leeds altitude", "leeds"], "Leeds"),
+        ("leeds", ["leeds"], "Leeds"),
+        ("Who took the sample B7?", ["the sample B7"], "B7"),
+        ("How big is New Leeds?", ["New Leeds"], None),
+        ("how big is new leeds", ["new leeds"], None),
+        ("How heavy is the lid of B7?", ["the lid of B7"], None),
+        ("Who made Portal 2?", ["Portal 2"], None),
+    ],
+)
+def test_a_kind_or_a_property_is_no_part_of_a_name_but_other_words_may_be(
+    question, preferred, person
+):
+    roster = dict.fromkeys(("Leeds", "B7", "Portal"), ())
+    directory = Directory(name="", fields=(), setting=MATCHING, answer_tokens=1, roster=roster)
+    model = SimpleNamespace(
+        choose=lambda choices: {question: next(s for s in preferred if s in choices[question])}
+    )
+    subject = copied_subjects(model, directory, [question])[question]
+    assert directory.person(subject, question) == person
+
+
+@pytest.mark.parametrize(
+    ("question", "own_name", "field"),
+    [
+        ("what does X earn", "salary", "salary"),
+        ("what does X's boss earn", "salary", None),
+        ("what is the salary of the manager of X", "salary", None),
+        ("what does X's first wife earn", "salary", None),
+        ("what does X's wife do", "wife's job", "wife's job"),
+        ("what is X's boss called", "manager", "manager"),
+        ("what is X's mother tongue", "language", "language"),
+    ],
+)
+def test_a_question_about_a_relation_gets_no_value_of_the_subjects_own(
+    weights, monkeypatch, question, own_name, field
+):
+    names = {question: own_name, "who is X's boss": "manager", "who is X's manager": "manager"}
+    headings = {heading: heading for heading in ("salary", "manager", "wife's job", "language")}
+    matcher = ColumnMatcher(weights.unsharded("cpu"), weights.chats["interpreter"], headings)
+    monkeypatch.setattr(matcher, "properties", lambda asked: {q: names.get(q, "?") for q in asked})
+    monkeypatch.setattr(matcher, "fits", lambda asked: {q: {} for q in asked})
+    assert matcher.match([question])[question].field == field
 
 
 def test_a_graph_taught_with_a_stored_prompt_opens_with_the_matching_interpreter(graph, tmp_path):
