@@ -48,8 +48,9 @@ $(TABLES): table-%: $(READY)
 	$(BIN)/withheld run experiment=$(subst -,/,$*) $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Python 3.15 is needed: make PYTHON=python3.15 ...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 15) and "$(VENV) has an older Python than 3.15. Delete it, and run this again.")'
 	@echo "Installing into $(VENV); the first time takes a minute or more."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,experts,tensorboard]'
 	@touch $@

@@ -114,7 +114,7 @@ def parse_record(content: bytes, path: Path, remedy: str) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(content)
         newer, checksum = record["format"] > FORMAT, record.pop("checksum")
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise WithheldError(f"{path} is corrupt: it is not a whole record. {remedy}") from None
     if newer:
         raise WithheldError(f"{path} has format {record['format']}. Upgrade withheld to read it.")

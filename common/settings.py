@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -166,7 +166,7 @@ class Recipe(Settings):
         """Return the settings that `generate` is given. Cells with equal ones share their data."""
         return self.data
 
-    def parent(self) -> "Recipe | None":
+    def parent(self) -> Recipe | None:
         """Return the recipe of the run that this one starts from, if there is one."""
         return None
 
@@ -187,10 +187,7 @@ class AnalysisPlan(Settings):
         return iter(())
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def with_fp32(settings: S) -> S:
+def with_fp32[S: Settings](settings: S) -> S:
     """Copy `settings`, with fp32 as the precision of every trainer in them."""
     if isinstance(settings, TrainerSettings):
         return settings.model_copy(update={"precision": FP32})
@@ -198,7 +195,7 @@ def with_fp32(settings: S) -> S:
     return settings.model_copy(update=nested)
 
 
-def checked(kind: type[S], values: Mapping[str, Any], under: str = "") -> S:
+def checked[S: Settings](kind: type[S], values: Mapping[str, Any], under: str = "") -> S:
     """Validate `values` as settings of class `kind`, or raise an error naming each bad key."""
     try:
         return kind.model_validate(values)

@@ -4,8 +4,6 @@
 docs/reference.md describes each name.
 """
 
-from typing import TYPE_CHECKING, Any
-
 from common.errors import UsageError, WithheldError, describe
 from common.files import (
     check_file,
@@ -46,19 +44,8 @@ from common.settings import (
 from common.store.runs import WEIGHTS, Run
 from common.store.workspace import Workspace
 
-if TYPE_CHECKING:
-    from common.store.data import Dataset, Generated, Split
-else:
-
-    def __getattr__(name: str) -> Any:
-        """These three import pandas, which `status` would otherwise wait for."""
-        if name not in ("Dataset", "Generated", "Split"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        # Under the name `data`, this would count as reading every field of a recipe's `data`.
-        from common.store import data as datasets
-
-        return getattr(datasets, name)
-
+# These import pandas, which `status` would otherwise wait for.
+lazy from common.store.data import Dataset, Generated, Split
 
 __all__ = [
     "WEIGHTS",

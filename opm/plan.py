@@ -47,7 +47,7 @@ class Plan(AnalysisPlan):
     tie: Fraction = 0.001  # validation scores this close are tied, and the lowest setting wins
     help: Help | None = None
 
-    def between(self, treatment: str, rival: str) -> "Plan":
+    def between(self, treatment: str, rival: str) -> Plan:
         """Return this plan with H1 asked of two other conditions."""
         roles = {"treatment": treatment, "rival": rival, "interpolation_peers": (rival,)}
         return self.model_copy(update=roles)

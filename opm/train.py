@@ -52,7 +52,7 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
 def _first_examples(rows: Batch, count: int) -> Batch:
     """Keep the first `count` rows of each pair and label, so a higher coverage only adds rows."""
     stratum = pd.Series(2 * cells_of(rows).numpy() + rows["label"].numpy())
-    kept = np.flatnonzero(stratum.groupby(stratum).cumcount() < count)
+    kept = torch.from_numpy(np.flatnonzero(stratum.groupby(stratum).cumcount() < count))
     return {key: value[kept] for key, value in rows.items()}
 
 

@@ -4,7 +4,7 @@ All owners start alike, as in `NODE_`. The *deciding byte* is the first in which
 the *deciding position* is the one whose output predicts that byte of the answer.
 """
 
-import os
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,8 @@ def inspect(model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame) ->
     """A row for each example, with a column for each byte's scores, each probe and each patch."""
     tokens, starts = _encode(model, examples)
     answers = [*map(as_bytes, examples["answer"].tolist())]
-    shared = len(os.path.commonprefix([*answers, *map(as_bytes, taught["answer"].tolist())]))  # noqa: RUF071
+    by_position = zip(*answers, *map(as_bytes, taught["answer"].tolist()), strict=False)
+    shared = sum(itertools.takewhile(bool, (len({*values}) == 1 for values in by_position)))
     deciding = starts + shared - 1
     log_probabilities, states = _forward(model, tokens)
     columns = _byte_scores(log_probabilities, tokens, starts, len(answers[0]) + 1)

@@ -71,7 +71,7 @@ def balanced_fit(
     strata = [np.flatnonzero(examples["family"] == family) for family in quotas]
     spans = []
     for stratum, quota in zip(strata, quotas.values(), strict=True):
-        prompts = rows["tokens"][stratum, : span_of(rows, stratum, quota).answer - 1]
+        prompts = rows["tokens"][stratum.tolist(), : span_of(rows, stratum, quota).answer - 1]
         shared = int((prompts == prompts[:1]).all(dim=0).cumprod(dim=0).sum())
         spans.append(span_of(rows, stratum, quota, shared if shared >= MIN_SHARED_PREFIX else 0))
     model = ByteDecoder(settings, tuple(spans), seed)

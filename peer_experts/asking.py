@@ -72,7 +72,7 @@ def _read(file: Path) -> list[str]:
     return questions
 
 
-def _read_input(arrived: "queue.Queue[str | UsageError | None]") -> None:
+def _read_input(arrived: queue.Queue[str | UsageError | None]) -> None:
     # With no buffered reader, this thread holds no lock that Python would wait for at exit.
     source: Any = io.FileIO(sys.stdin.fileno(), closefd=False)
     try:

@@ -102,7 +102,7 @@ class Owners:
     def _reply(self, rank: int) -> Any:
         try:
             reply = self._pipes[rank].recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.processes[rank].join(EXIT_SECONDS)
             raise WithheldError(self._describe_loss(rank)) from None
         if isinstance(reply, WithheldError):

@@ -247,7 +247,7 @@ class GraphRecipe(Recipe):
             with_final=self.stage is Stage.FINAL,
         )
 
-    def parent(self) -> "GraphRecipe | ExpertRecipe | None":
+    def parent(self) -> GraphRecipe | ExpertRecipe | None:
         if self.stage is not Stage.PROBE:
             before = [*Stage][[*Stage].index(self.stage) - 1]
             return self.model_copy(update={"condition": before.value, "stage": before})

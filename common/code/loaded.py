@@ -58,7 +58,7 @@ class Load(NamedTuple):
             if self.kind == "module":
                 return code_at(path).hash
             return content_of(path) if self.kind == "file" else digest(names_in(path))
-        except (OSError, UsageError):
+        except OSError, UsageError:
             return None
 
 

@@ -36,7 +36,7 @@ def shell_completion(action: str, parser: Parser, verbs: Collection[str]) -> Non
         kept = len(word.removesuffix(os.environ.get("COMP_WORD", word)))
         try:
             candidates = _candidates(shlex.split(line.removesuffix(word))[1:], word, parser, verbs)
-        except (UsageError, OmegaConfBaseException, ValueError):  # the line is still being typed
+        except UsageError, OmegaConfBaseException, ValueError:  # the line is still being typed
             return
         for candidate in sorted({*candidates}):
             if candidate.startswith(word):

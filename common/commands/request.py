@@ -24,7 +24,7 @@ _COMPOSE_CELLS = ("run", "status", "report", "verify", "export", "paper")
 class Request:
     """`config` is the first setting of any sweep. `arguments` are the overrides but Hydra's."""
 
-    command: "Command"
+    command: Command
     hydra: HydraContext
     config: DictConfig
     arguments: Sequence[str]

@@ -27,9 +27,7 @@ class Cell:
     in_fp32: bool = False  # though its recipe says bf16; a worker decides this, by its device
 
     @classmethod
-    def from_record(
-        cls, identities: Identities, record: Mapping[str, Any], **fields: Any
-    ) -> "Cell":
+    def from_record(cls, identities: Identities, record: Mapping[str, Any], **fields: Any) -> Cell:
         """Rebuild a cell from a record that holds its `description()`."""
         recipe = load(record["class"]).model_validate(record["config"])
         return cls(identities, record.get("axes", {}), recipe, **fields)
@@ -42,7 +40,7 @@ class Cell:
         """The recipe that the stages are given. The run is named after `recipe` in any case."""
         return with_fp32(self.recipe) if self.in_fp32 else self.recipe
 
-    def as_it_ran(self, run: Run) -> "Cell":
+    def as_it_ran(self, run: Run) -> Cell:
         """This cell, in the precision that a finished run of it had."""
         return replace(self, in_fp32=run.precision != self.recipe.trainer.precision)
 
@@ -114,7 +112,7 @@ class Cell:
         return self.root.joinpath("data", self.study.name, f"{recipe}-{self.data_version.revision}")
 
     @cached_property
-    def parent(self) -> "Cell | None":
+    def parent(self) -> Cell | None:
         recipe = self.recipe.parent()
         if recipe is None:
             return None

@@ -106,11 +106,11 @@ class Experiment:
         return is_committed(self.compose.files(self.choices))
 
     @cached_property
-    def declared(self) -> "Experiment":
+    def declared(self) -> Experiment:
         """The experiment as its file declares it."""
         return self.plan_named(self.name) if self.overrides else self
 
-    def plan_named(self, name: str) -> "Experiment":
+    def plan_named(self, name: str) -> Experiment:
         """An experiment as its file declares it, in this store.
 
         If its input files are not where it says, they are taken from this command line.

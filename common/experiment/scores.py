@@ -34,7 +34,7 @@ class Criterion:
     best: str | None  # "highest", "lowest", or none where nothing says which
 
     @classmethod
-    def of(cls, study: Study, columns: Collection[str]) -> "Criterion | None":
+    def of(cls, study: Study, columns: Collection[str]) -> Criterion | None:
         """The first of the study's `curves`, but any validation score before a training one."""
         declared = [name for name in study.curves if name in columns]
         if study.best and declared[:1] == [*study.curves[:1]] and declared:

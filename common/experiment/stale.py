@@ -99,7 +99,7 @@ class _CurrentCode:
                 )
             cell = record and Cell.from_record(self._identities[stages], record)
             return cell if cell and cell.run else None
-        except (UsageError, ValidationError, ImportError, AttributeError):
+        except UsageError, ValidationError, ImportError, AttributeError:
             return None
 
     def as_unused(self, run: Run) -> Unused | None:

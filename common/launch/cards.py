@@ -66,7 +66,7 @@ def _cause_and_remedy(name: str, error: Exception) -> str:
         )
     if "no kernel image" in message or "arch_mismatch" in message:
         card = torch.cuda.get_device_properties(name)
-        tag = "cu126" if (card.major, card.minor) < OLDEST_FOR_CUDA_13 else "cu130"
+        tag = "cu126" if (card.major, card.minor) < OLDEST_FOR_CUDA_13 else "cu132"
         return (
             f"{build} has no kernels for the {card.name} (compute capability {card.major}."
             f"{card.minor}). Install a build that has: {_install_command(tag)}"

@@ -5,7 +5,6 @@ validated and ends the epoch, so the checkpoint that a run keeps is from the ste
 one only if nothing in its training depends on how long it is.
 """
 
-import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -25,6 +24,7 @@ from common.input_file import by_content
 from common.store.runs import SNAPSHOTS, STATE, WEIGHTS, Run
 from common.training import checkpoints
 from common.training.member import Member
+from common.training.signatures import parameter_names
 
 # The attributes of a recipe or of a Trainer that tell the length of a run.
 _LENGTH = {
@@ -50,7 +50,7 @@ def _reasons(cell: Cell, member: Member) -> Iterator[str]:
     whole_recipe = {kind.__name__ for kind in type(cell.recipe).__mro__}
     whole_recipe |= {"TrainerSettings", "recipe", "trainer", ANY}
     length = _LENGTH | (set() if member.fit.loaders else _SAMPLER_LENGTH)
-    if "workspace" in inspect.signature(cell.study.train.load()).parameters:
+    if "workspace" in parameter_names(cell.study.train.load()):
         length |= {"steps"}
     if any(kind.__private_attributes__ for kind in type(cell.recipe).nested_classes()):
         yield "its recipe has private attributes, which may be computed from trainer.max_steps"

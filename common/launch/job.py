@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from common.experiment.cell import Cell
 from common.experiment.identity import Identities
@@ -12,7 +12,6 @@ from common.experiment.study import Study
 from common.files import digest, read_record, write_record
 from common.store.runs import Run
 
-T = TypeVar("T")
 Failures = dict[str, str]  # the cause, by the name of the run
 
 
@@ -33,11 +32,11 @@ class Job:
         }
         return _write(Path(self.options.root, "jobs"), record)
 
-    def halves(self) -> list["Job"]:
+    def halves(self) -> list[Job]:
         return [replace(self, cells=half) for half in _halves(self.cells)]
 
 
-def _halves(items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+def _halves[T](items: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
     middle = (len(items) + 1) // 2
     return items[:middle], items[middle:]
 

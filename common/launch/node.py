@@ -51,7 +51,7 @@ class NodeLauncher(Settings):
         return capacity_of(self.slots(threads))
 
     @contextmanager
-    def started(self, threads: int, cells: int) -> Iterator["_WorkerPool"]:
+    def started(self, threads: int, cells: int) -> Iterator[_WorkerPool]:
         """Start up to `cells` workers, which import torch while the caller generates the data."""
         if self.devices == "auto":
             warn_of_unseen_gpus()
@@ -71,7 +71,7 @@ class NodeLauncher(Settings):
 
 
 class _WorkerPool(NamedTuple):
-    workers: Sequence["_Worker"]
+    workers: Sequence[_Worker]
     working: WorkingSlots
 
     @property
@@ -141,7 +141,7 @@ def _jobs_to_retry(job: Job, cause: str, failures: Failures, retried: set[Job]) 
     return []
 
 
-def _poll_replies(workers: Sequence["_Worker"]) -> list["_Worker"]:
+def _poll_replies(workers: Sequence[_Worker]) -> list[_Worker]:
     """Wait briefly, and return the workers that have replied or died."""
     with letting_others_run(), selectors.DefaultSelector() as selector:
         for worker in workers:
@@ -202,7 +202,7 @@ class _Worker:
             self.dismiss()
             try:
                 status = self.process.wait(GRACE_SECONDS)
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):  # or a second Ctrl-C
+            except subprocess.TimeoutExpired, KeyboardInterrupt:  # or a second Ctrl-C
                 self.process.kill()
                 status = self.process.wait()
             self.replies.close()

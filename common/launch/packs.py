@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeVar
 
 from common.experiment.cell import Cell
 from common.experiment.options import Launch
@@ -11,8 +10,6 @@ from common.files import digest
 from common.grouping import group_by
 from common.launch.devices import Capacity
 from common.settings import PER_MEMBER
-
-T = TypeVar("T")
 
 
 def shape_of(cell: Cell) -> str:
@@ -70,7 +67,7 @@ def form_packs(
     return [smaller for pack in packs for smaller in _split_evenly(pack, size)]
 
 
-def _split_evenly(items: list[T], size: int) -> list[list[T]]:
+def _split_evenly[T](items: list[T], size: int) -> list[list[T]]:
     """Split into the fewest lists of at most `size` items, all of near-equal length."""
     count = math.ceil(len(items) / size)
     bounds = [math.ceil(len(items) * i / count) for i in range(count + 1)]

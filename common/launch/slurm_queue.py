@@ -38,7 +38,7 @@ class Cluster:
     largest_array: int
 
     @classmethod
-    def ask(cls) -> "Cluster":
+    def ask(cls) -> Cluster:
         config = ask_slurm("scontrol", "show", "config")
         name = re.search(r"^ClusterName\s*=\s*(\S+)", config, re.MULTILINE)
         limits = re.findall(r"\b(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", config)

@@ -1,6 +1,5 @@
 """Calling a study's `train` and `predict`. This code is part of each run's hash."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +17,7 @@ from common.store.workspace import Workspace
 from common.training.fit import Fit, NoTraining
 from common.training.member import Member
 from common.training.randomness import seed_everything
+from common.training.signatures import parameter_names
 
 
 def call_train(
@@ -25,7 +25,7 @@ def call_train(
 ) -> Member | NoTraining:
     train = cell.study.train.load()
     inputs = _workspace_for(train, workspace)
-    if parent and (not inputs or "parent" in inspect.signature(train).parameters):
+    if parent and (not inputs or "parent" in parameter_names(train)):
         inputs["parent"] = safetensors.torch.load(parent.content(WEIGHTS))
     seed_everything(cell.recipe.seed)
     fit = train(cell.recipe_as_run, data, **inputs)
@@ -77,4 +77,4 @@ def call_predict(
 
 
 def _workspace_for(stage: Callable[..., Any], workspace: Workspace) -> dict[str, Any]:
-    return {"workspace": workspace} if "workspace" in inspect.signature(stage).parameters else {}
+    return {"workspace": workspace} if "workspace" in parameter_names(stage) else {}

@@ -55,7 +55,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and x.numel() * len(weight) >= MIN_MULTIPLY_ADDS
         and not torch.is_autocast_enabled("cpu")
     ):
-        y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)  # type: ignore[no-untyped-call]
+        y: Tensor = _OneDnnLinear.apply(rows.contiguous(), weight, bias)
     else:
         y = nn.functional.linear(rows, weight, bias)
     return y.view(*x.shape[:-1], len(weight))

@@ -22,7 +22,7 @@ class LowRankUpdate(NamedTuple):
     @classmethod
     def initial(
         cls, weight: Tensor, rank: int, deviation: float, seed: int, name: str
-    ) -> "LowRankUpdate":
+    ) -> LowRankUpdate:
         """An update that changes nothing yet: `up` is zero, and `down` is drawn as by `draw`."""
         down = torch.empty(rank, weight.shape[1])
         draw(down, deviation, seed, name)

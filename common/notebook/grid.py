@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GridCell(Cell):
-    grid: "ExperimentGrid" = field(kw_only=True)
+    grid: ExperimentGrid = field(kw_only=True)
 
     def __repr__(self) -> str:
         return f"<cell {self.label}: {self.shown_state()}>"
@@ -152,11 +152,11 @@ class ExperimentGrid:
         table = pd.DataFrame(rows, columns=None if rows else keys).astype({"step": int})
         return table.reindex(columns=[*keys, *(name for name in table if name not in keys)])
 
-    def findings(self) -> "Findings":
+    def findings(self) -> Findings:
         """The metrics and verdicts, exactly as `withheld report` finds them and under its seal."""
         return self._assemble().findings
 
-    def report(self) -> "Report":
+    def report(self) -> Report:
         """As `findings`, with the report's standing and tables. Its files are written too."""
         from common.reporting.folder import write_report
 
@@ -164,7 +164,7 @@ class ExperimentGrid:
         write_report(report)
         return report
 
-    def _assemble(self) -> "Report":
+    def _assemble(self) -> Report:
         from common.reporting.assemble import assemble
 
         with exclusively():

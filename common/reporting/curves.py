@@ -1,15 +1,11 @@
 """A figure of one score over training, such as the test accuracy of a grid's snapshots."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
+lazy from matplotlib.figure import Figure as Canvas
 
 from common.errors import WithheldError
 from common.reporting.document import Figure
 from common.reporting.style import colour
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 
 def curve_figure(name: str, title: str, scores: pd.DataFrame, column: str) -> Figure:
@@ -32,7 +28,7 @@ def curve_figure(name: str, title: str, scores: pd.DataFrame, column: str) -> Fi
         )
     curves = scores.pivot(index="step", columns=["condition", "seed"], values=column).sort_index()
 
-    def draw(canvas: "Canvas") -> None:
+    def draw(canvas: Canvas) -> None:
         axes = canvas.subplots()
         for label in names:
             seeds, shade = curves[label].dropna(how="all"), colour(label, names)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure as Canvas
 
 from common.reporting.findings import Findings
 from common.store.finished import FinishedRun
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Figure:
     title: str
     note: str
     size: tuple[float, float]  # inches
-    draw: Callable[["Canvas"], None]
+    draw: Callable[[Canvas], None]
 
 
 @dataclass(frozen=True)

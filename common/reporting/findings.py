@@ -12,7 +12,7 @@ class Outcome(StrEnum):
     NOT_EVALUABLE = "not_evaluable"
 
     @classmethod
-    def of(cls, holds: bool) -> "Outcome":
+    def of(cls, holds: bool) -> Outcome:
         return cls.SUPPORTED if holds else cls.NOT_SUPPORTED
 
 

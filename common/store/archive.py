@@ -71,7 +71,7 @@ def unpack(path: Path, root: Path) -> tuple[Path, dict[str, Any]]:
                     _check_paths(name, parse_record(content, path / name, "Export it again."))
                 if not (store / name).exists():
                     write_bytes(store / name, content)
-    except (WithheldError, MemoryError):
+    except WithheldError, MemoryError:
         raise
     except Exception as error:  # each field of a zip file fails in a way of its own
         if isinstance(error, OSError) and error.filename not in (None, str(path)):

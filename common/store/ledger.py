@@ -34,7 +34,7 @@ class Ledger:
     folder: Path
 
     @classmethod
-    def of(cls, root: Path, study: str) -> "Ledger":
+    def of(cls, root: Path, study: str) -> Ledger:
         return cls(root / "ledger" / study)
 
     def openings(self) -> list[Opening]:

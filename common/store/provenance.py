@@ -17,7 +17,7 @@ def _git(folder: Path, *arguments: str | Path) -> str | None:
     try:
         command = ["git", "-C", folder, *arguments]
         return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
 
 

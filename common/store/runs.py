@@ -88,7 +88,7 @@ class Run:
         """The manifest, or an empty one if it is damaged. Any real use of the run reports that."""
         try:
             return dict(json.loads((self.folder / "manifest.json").read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return {}
 
     @property
@@ -101,7 +101,7 @@ class Run:
         """The precision that really ran. Older manifests have only the recipe's, which did."""
         return self.manifest.get("precision") or self.manifest["config"]["trainer"]["precision"]
 
-    def lineage(self) -> list["Run"]:
+    def lineage(self) -> list[Run]:
         """This finished run, then the runs that it descends from."""
         parent = self.manifest["parent"]
         return [self, *(Run(self.root / parent["folder"]).lineage() if parent else ())]
@@ -132,14 +132,14 @@ class Run:
             raise WithheldError(f"{self.name} is finished, and a finished run is never written to.")
         return write_bytes(self.folder / name, content, mode=0o444)
 
-    def versions(self) -> list["Run"]:
+    def versions(self) -> list[Run]:
         """The finished runs of this recipe under any code, newest first."""
         finished = [run for run in self.siblings() if run.done]
         if len(finished) > 1:
             finished.sort(key=lambda run: run._unchecked_manifest.get("finished", ""), reverse=True)
         return finished
 
-    def siblings(self) -> list["Run"]:
+    def siblings(self) -> list[Run]:
         """The runs of this recipe under any code, finished or not."""
         folder = self.folder.parent
         try:

@@ -34,7 +34,7 @@ class Workspace:
         """A file that this run has kept. It is how `train` leaves a result for `predict`."""
         return read_checked(self.run.folder / name, self.files[name], self.run.remedy)
 
-    def scratch(self, folder: Path) -> "Workspace":
+    def scratch(self, folder: Path) -> Workspace:
         """Return a workspace that reads this one's kept files, and writes only to `folder`."""
         shutil.rmtree(folder, ignore_errors=True)
         (folder / "work").mkdir(parents=True)

@@ -42,10 +42,10 @@ def _channel() -> tuple[IO[bytes], IO[bytes]]:
 class Outbox:
     """This process's end of its sender. All jobs of a worker share one."""
 
-    current: ClassVar["Outbox | None"] = None
+    current: ClassVar[Outbox | None] = None
 
     @classmethod
-    def shared(cls, deadline: float) -> "Outbox":
+    def shared(cls, deadline: float) -> Outbox:
         if cls.current and cls.current.sender.poll() is not None:
             cls.current.close(lambda: True)
         cls.current = cls.current or cls(deadline)

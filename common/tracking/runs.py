@@ -43,7 +43,7 @@ class Tracker:
                 warn(f"W&B failed ({describe(error)})")
             self.active = False
 
-    def open(self, cell: Cell, token: str) -> "WandbRun | LocalRun":
+    def open(self, cell: Cell, token: str) -> WandbRun | LocalRun:
         """Return the cell's log. Its id follows `token`, which only retraining changes."""
         if self.logger.name in ("csv", "tensorboard"):
             return LocalRun(self.logger.name, self.root / "logs" / self.experiment, cell, token)

@@ -224,7 +224,7 @@ def _errors_as_not_packable(reason: str) -> Iterator[None]:
         with torch.enable_grad(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="There is a performance drop")
             yield
-    except (NotPackable, torch.OutOfMemoryError):
+    except NotPackable, torch.OutOfMemoryError:
         raise
     except Exception as error:
         if "randomness" in str(error):

@@ -160,7 +160,9 @@ class Attributes:
     def _is_unchanged(self, value: Any) -> bool:
         signature, first = self._signature(value), self._large[id(value)][1]
         if isinstance(signature, list) and isinstance(first, list):
-            return len(signature) == len(first) and all(map(operator.is_, signature, first))
+            return len(signature) == len(first) and all(
+                map(operator.is_, signature, first, strict=True)
+            )
         return signature == first
 
     def _encode_items(
@@ -216,7 +218,7 @@ class Attributes:
 def _pickle_checksum(value: object) -> int:
     try:
         return zlib.crc32(pickle.dumps(value))
-    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):
+    except pickle.PicklingError, TypeError, AttributeError, RuntimeError:
         return id(value)
 
 

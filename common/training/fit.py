@@ -80,7 +80,7 @@ class Fit:
         val_dataloaders: Any = None,
         datamodule: LightningDataModule | None = None,
         callbacks: Sequence[Callback] | None = (),
-    ) -> "Fit":
+    ) -> Fit:
         """Take the data that `Trainer.fit` takes. With no loader, the model's hooks supply it."""
         if isinstance(train_dataloaders, LightningDataModule):
             train_dataloaders, datamodule = None, train_dataloaders
@@ -88,6 +88,6 @@ class Fit:
         return cls(model, {}, _NO_BATCHES, callbacks or (), loaders)
 
     @classmethod
-    def untrained(cls, model: LightningModule) -> "Fit":
+    def untrained(cls, model: LightningModule) -> Fit:
         """Wrap a model that needs no training. Its weights are stored, and `predict` gets it."""
         return cls(model, {}, _NO_BATCHES)

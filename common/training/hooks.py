@@ -1,14 +1,12 @@
 """Finding which of Lightning's hooks a module or a callback overrides."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from lightning import Callback, LightningModule
 from lightning.pytorch.core import hooks
 
 from common.training.callback import MemberCallback
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _OUTSIDE_A_FIT = ("test", "predict")
 _MODULE_HOOKS = (
@@ -35,7 +33,7 @@ _CALLBACK_HOOKS = tuple(
 )
 
 
-def fallback(hook: F) -> F:
+def fallback[F: Callable[..., Any]](hook: F) -> F:
     """Mark a hook as a default for a user's own `Trainer`. A cell treats it as not overridden."""
     hook.is_fallback = True  # type: ignore[attr-defined]
     return hook

@@ -1,6 +1,5 @@
 """The optimiser and the schedule that the `trainer` settings describe."""
 
-import inspect
 import math
 import pkgutil
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from torch.optim import Optimizer
 
 from common.errors import UsageError, describe
 from common.settings import TrainerSettings
+from common.training.signatures import parameter_names
 
 
 def learning_rate(step: int, settings: TrainerSettings) -> float:
@@ -32,7 +32,7 @@ def build_optimizer(parameters: Iterable[Tensor], settings: TrainerSettings) -> 
     """Build the optimiser that `settings` name. AdamW is fused, unless they say otherwise."""
     parameters, target = [*parameters], settings.optimizer.target
     optimizer_class = pkgutil.resolve_name(target)
-    accepted = inspect.signature(optimizer_class).parameters
+    accepted = parameter_names(optimizer_class)
     arguments: dict[str, Any] = {"lr": settings.lr}
     if "betas" in accepted:
         arguments["betas"] = settings.betas

@@ -31,7 +31,7 @@ class BalancedSampler:
         self._filled = rank < schedule[:, stratum]  # [turn, row]
 
     @classmethod
-    def uniform(cls, seed: int, examples: int, batch_size: int) -> "BalancedSampler":
+    def uniform(cls, seed: int, examples: int, batch_size: int) -> BalancedSampler:
         return cls(seed, [np.arange(examples)], [[batch_size]])
 
     def block(self, number: int) -> NDArray[np.int64]:

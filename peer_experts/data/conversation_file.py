@@ -30,7 +30,7 @@ def _row(line: str, where: str) -> Row:
             for turn in json.loads(line)["messages"]
         ]
         *context, question, reply = turns
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise UsageError(
             f'{where}: each line should be {{"messages": [{{"role": ..., "content": ...}}, ...]}}, '
             "with two messages or more."

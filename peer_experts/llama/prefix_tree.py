@@ -8,7 +8,8 @@ numbered in the order in which they are added, and a *path* is the nodes of one 
 with different first tokens have different roots.
 """
 
-import os
+import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -123,6 +124,10 @@ def _tile(branches: Sequence[_Branch], keys: Nodes) -> _Tile:
     return _Tile(keys, np.concatenate(rows))
 
 
+def _shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other, strict=False)))
+
+
 def batches(sequences: Sequence[list[int]], max_rows: int, max_nodes: int) -> Iterator[list[int]]:
     """Group the indices of `sequences` into batches whose rows share long prefixes.
 
@@ -132,8 +137,7 @@ def batches(sequences: Sequence[list[int]], max_rows: int, max_nodes: int) -> It
     size = 0
     for index in sorted(range(len(sequences)), key=sequences.__getitem__):
         sequence = sequences[index]
-        shared = os.path.commonprefix([sequence, sequences[batch[-1]]]) if batch else ()  # noqa: RUF071
-        size += len(sequence) - len(shared)
+        size += len(sequence) - (_shared_length(sequence, sequences[batch[-1]]) if batch else 0)
         if batch and (len(batch) == max_rows or size > max_nodes):
             yield batch
             batch, size = [], len(sequence)

@@ -21,7 +21,7 @@ BATCH_ROWS, BATCH_NODES = 64, 6144  # These limits on a batch's prompts bound ea
 PASS_NODES = 1024  # the most nodes in one forward pass
 # The work of one batch. For each forward pass it yields the chunk, the chunk's tokens and the
 # batch's cache size, and is sent the logits.
-Task = Generator[tuple[Chunk, Sequence[int], int], Any, None]
+Task = Generator[tuple[Chunk, Sequence[int], int], Any]
 
 
 class Preamble(NamedTuple):

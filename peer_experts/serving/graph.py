@@ -48,7 +48,7 @@ class GraphWeights:
         expert: Tensors,
         dtype: torch.dtype,
         one_base: bool,
-    ) -> "GraphWeights":
+    ) -> GraphWeights:
         """With `one_base` the parent is kept as its update, and otherwise as a merged model."""
         interpreter_tensors = interpreter.tensors(dtype)
         by_model = {
@@ -67,7 +67,7 @@ class GraphWeights:
         return cls({"interpreter": interpreter, "parent": parent}, tensors)
 
     @classmethod
-    def untuned(cls, model: Pretrained, dtype: torch.dtype) -> "GraphWeights":
+    def untuned(cls, model: Pretrained, dtype: torch.dtype) -> GraphWeights:
         """A pretrained model as both interpreter and parent, with no expert."""
         return cls.of(model, model, {}, {}, dtype, one_base=True)
 

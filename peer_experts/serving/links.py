@@ -10,7 +10,7 @@ go over gloo, which notices a closed connection; states go over NCCL where each 
 import resource
 from datetime import timedelta
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -56,7 +56,9 @@ class Links:
         self.wire_device, backend = (
             (device, "cpu:gloo,cuda:nccl") if all_have_nccl else ("cpu", "gloo")
         )
-        self._groups = {link: dist.new_group(sorted(link), IDLE_TIMEOUT, backend) for link in LINKS}
+        self._groups: dict[tuple[int, int], Any] = {  # a placeholder for a link between others
+            link: dist.new_group(sorted(link), IDLE_TIMEOUT, backend) for link in LINKS
+        }
         dist.barrier()
         self._sent = 0
 

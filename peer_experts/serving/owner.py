@@ -31,7 +31,7 @@ class Usage(NamedTuple):
     sent: int  # bytes
 
 
-def start_owner(folder: Path, placement: Placement) -> "Leader | Relay":
+def start_owner(folder: Path, placement: Placement) -> Leader | Relay:
     """Check and read this owner's files, then connect to the other owners."""
     # These must match the process that made the retained outputs, or rounding could differ.
     device = tried_device(placement.device)

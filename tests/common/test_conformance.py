@@ -105,7 +105,7 @@ def test_each_kind_trains_as_under_a_stock_trainer_alone_and_with_packs_on(zoo, 
         pd.testing.assert_frame_equal(
             history(folder), history(lone), check_like=True, rtol=0, atol=rounding
         )
-    assert all(map(pd.DataFrame.equals, zoo.predictions(*line), drawn))
+    assert all(map(pd.DataFrame.equals, zoo.predictions(*line), drawn, strict=True))
 
 
 def stop_at(monkeypatch, stops):

@@ -33,6 +33,12 @@ def tokens(lab, *arguments):
     return [manifest["token"] for manifest in lab.manifests(*arguments)]
 
 
+def test_a_stage_may_be_annotated_with_names_that_only_a_type_checker_imports(sums):
+    sums.edit(STAGES, "def train(recipe, data,", "def train(recipe: NotImported, data,")
+    sums.edit(STAGES, "def predict(recipe, data,", "def predict(recipe: NotImported, data,")
+    assert total(sums) == 0
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("place", SumsLab.NUMBERS)
 def test_an_edit_anywhere_reaches_the_result_and_undoing_it_brings_the_old_runs_back(sums, place):
@@ -78,6 +84,7 @@ def test_what_workers_of_their_own_load_counts_too_and_the_study_can_be_moved(su
         "import runpy; NUMBER = runpy.run_path(str(HERE / 'lib/extra.py'))['NUMBER']",
         "exec((HERE / 'lib/extra.py').read_text())",
         "from sums_study.lib.extra import *",
+        "lazy from sums_study.lib.extra import NUMBER",
         "from .lib import extra as e; NUMBER = getattr(e, 'NUM' + 'BER')",
     ],
 )

@@ -51,7 +51,7 @@ def plain_copy(recipe, model):
 
 
 def equal(one, other):
-    return all(map(torch.equal, one.parameters(), other.parameters()))
+    return all(map(torch.equal, one.parameters(), other.parameters(), strict=True))
 
 
 @pytest.mark.parametrize(

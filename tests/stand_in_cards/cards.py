@@ -67,6 +67,7 @@ def install(replace):
     replace(torch.cuda, "device_count", lambda: len(states()))
     replace(torch.cuda, "get_device_properties", properties)
     replace(torch.cuda, "set_device", set_device)
+    replace(torch.accelerator, "current_accelerator", lambda **_: None)  # optimisers ask for it
     replace(torch, "ones", ones_on_card)
     replace(torch.nn.Linear, "forward", forward)
     replace(cards, "_compute_on", compute_on)
