@@ -16,6 +16,7 @@ from common.store.runs import WEIGHTS, Run
 from common.store.workspace import Workspace
 from common.training.fit import Fit, NoTraining
 from common.training.member import Member
+from common.training.process import forking_loader_workers
 from common.training.randomness import seed_everything
 from common.training.signatures import parameter_names
 
@@ -69,7 +70,7 @@ def call_predict(
 ) -> pd.DataFrame:
     predict = cell.study.predict.load()
     inputs = _workspace_for(predict, workspace)
-    with torch.no_grad():
+    with torch.no_grad(), forking_loader_workers():
         if isinstance(trained, NoTraining):
             return predict(cell.recipe_as_run, data, trained.predictor, **inputs)
         with trained.use_random_state():

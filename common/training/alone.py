@@ -19,6 +19,7 @@ from common.training.logged import HistoryLogger
 from common.training.loop import CellLoop, Diverged
 from common.training.member import Member
 from common.training.optimizer import build_optimizer_and_schedule
+from common.training.process import forking_loader_workers
 from common.training.resume import RESUME_PATH, CannotResume, LoadedCheckpoint
 from common.training.trainer import OnStep, build_trainer
 
@@ -130,7 +131,11 @@ def _run_trainer(member: Member, loop: CellLoop, compiled: bool) -> None:
             fit.model.training_step, options={"fallback_random": True}
         )
     try:
-        with _temporary_attributes(fit.model, attributes), loop.termination.handle_signals():
+        with (
+            _temporary_attributes(fit.model, attributes),
+            loop.termination.handle_signals(),
+            forking_loader_workers(),
+        ):
             loop.trainer.fit(fit.model, **vars(loaders), ckpt_path=loop.saved and RESUME_PATH)
     except Exception as error:
         if "conditioned on metric" in str(error) and not member.history:

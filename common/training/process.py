@@ -1,6 +1,9 @@
 """Putting a process into a known state before a job, whatever ran in it before."""
 
+import multiprocessing
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.utils.deterministic
@@ -24,6 +27,21 @@ def prepare_process(threads: int, device: torch.device, matmul_precision: str = 
         torch.backends.cudnn.benchmark = False  # it picks kernels by timings, which vary
         torch.cuda.set_device(device)
     keep_freed_memory()
+
+
+@contextmanager
+def forking_loader_workers() -> Iterator[None]:
+    """Start a `DataLoader`'s workers by forking, in place of Python's default, `forkserver`.
+
+    That would pickle the dataset, which fails for a lambda, and import torch anew at each epoch.
+    """
+    before = multiprocessing.get_start_method(allow_none=True)
+    if before in (None, "forkserver"):
+        multiprocessing.set_start_method("fork", force=True)
+    try:
+        yield
+    finally:
+        multiprocessing.set_start_method(before, force=True)
 
 
 def allow_nondeterminism_after(error: Exception) -> bool:

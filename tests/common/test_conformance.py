@@ -16,6 +16,7 @@ from zoo_study import kinds, stages
 from common.errors import Interrupted
 from common.launch import worker
 from common.store.data import Dataset
+from common.training.process import forking_loader_workers
 from tests.lab import IN_PROCESS
 
 PACKS = "launch.pack_size=2"
@@ -68,7 +69,7 @@ def under_a_stock_trainer(lab, manifest):
         enable_model_summary=False,
         enable_autolog_hparams=False,
     )
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), forking_loader_workers():
         trainer.fit(
             fit.model, **vars(fit.loaders) if fit.loaders else {"train_dataloaders": batches}
         )

@@ -500,7 +500,10 @@ class BriefEpochs(Loaded):
 class Workers(Loaded):
     @staticmethod
     def loader(rows):
-        return DataLoader(Noisy(rows), 8, shuffle=True, num_workers=1, persistent_workers=True)
+        unpicklable = {"worker_init_fn": lambda _: None}
+        return DataLoader(
+            Noisy(rows), 8, shuffle=True, num_workers=1, persistent_workers=True, **unpicklable
+        )
 
 
 class ValidatingWorkers(Loaded):
