@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from peer_experts.serving.directory import Directory
+from peer_experts.serving.directory import Directory, folded
 from peer_experts.serving.few_shot import FewShot
 from peer_experts.serving.grammar import spans
 
@@ -65,9 +65,13 @@ def copied_subjects(prompt: FewShot, directory: Directory, lines: Iterable[str])
     """What the model copies out of each one-line question, under the `prompt` of `EXAMPLES`."""
     listed = {line: directory.people_in(line) for line in lines}
     choices = {}
+    own_words = {*folded(f"{directory.name} directory").split()}
     for line, names in listed.items():
         # The model would take all of a fragment, such as "leeds altitude", for a name.
         parts = [span for span in spans(line) if span != line.rstrip("?. ")]
+        # It would take the directory's own name for the subject too.
+        others = own_words.difference(*(folded(name).split() for name in names))
+        parts = [span for span in parts if others.isdisjoint(folded(span).split())]
         # A name may be longer than a span, or in a script that does not set words apart.
         choices[line] = [*parts, *(name for name in names if name in line)] or [line]
     return {line: without_kind(span, listed[line]) for line, span in prompt.choose(choices).items()}

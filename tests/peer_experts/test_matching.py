@@ -103,13 +103,15 @@ def test_a_unit_is_no_part_of_a_heading_unless_it_sets_two_apart():
         ("how big is new leeds", ["new leeds"], None),
         ("How heavy is the lid of B7?", ["the lid of B7"], None),
         ("Who made Portal 2?", ["Portal 2"], None),
+        ("where is b7? use the portal directory", ["portal directory", "b7"], "B7"),
+        ("Where is B7? See Stock.", ["Stock", "B7"], "B7"),
     ],
 )
 def test_a_kind_or_a_property_is_no_part_of_a_name_but_other_words_may_be(
     question, preferred, person
 ):
     roster = dict.fromkeys(("Leeds", "B7", "Portal"), ())
-    directory = Directory(name="", fields=(), setting=MATCHING, answer_tokens=1, roster=roster)
+    directory = Directory(name="stock", fields=(), setting=MATCHING, answer_tokens=1, roster=roster)
     model = SimpleNamespace(
         choose=lambda choices: {question: next(s for s in preferred if s in choices[question])}
     )

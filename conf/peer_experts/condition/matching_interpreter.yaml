@@ -2,3 +2,4 @@
 condition_of: peer_experts
 graph:
   probed: [original/matching]
+  headings: {city: city of residence}
