@@ -26,7 +26,7 @@ from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.interpreter import rewritten_or_declined
 from peer_experts.serving.subject import SUBJECT
 
-PENALTY = 100.0  # scikit-learn's C
+PENALTY = 0.01  # the weight of the L2 penalty
 ENCODED_AT_ONCE = 64
 Reader = Callable[[Sequence[str]], list[Answer]]
 
@@ -55,7 +55,7 @@ def baseline(
     else:
         model = recorded_model(recipe.graph.baseline_encoder or "", workspace)
         features = FunctionTransformer(sentence_encoder(model.folder))
-    classifier = make_pipeline(features, LogisticRegression(C=PENALTY, max_iter=1000))
+    classifier = make_pipeline(features, LogisticRegression(alpha=PENALTY, max_iter=1000))
     classifier.fit(*map(list, zip(*examples, strict=True)))
 
     def read(questions: Sequence[str]) -> list[Answer]:
