@@ -42,7 +42,7 @@ class ModelState:
                         fingerprints[f"{name}.{key}"] = fingerprint(value)
         return fingerprints
 
-    def save(self, **more: Any) -> memoryview | None:
+    def save(self, **more: Any) -> bytes | None:
         """The model's attributes, and `more`. Nothing if they are too large to keep."""
         attributes = self._attributes.save()
         for values in attributes.values():

@@ -78,10 +78,10 @@ def check_loadable(state: object, owner: str) -> None:
         )
 
 
-def serialise(state: object) -> memoryview:
+def serialise(state: object) -> bytes:
     content = io.BytesIO()
     torch.save(state, content)
-    return content.getbuffer()
+    return content.getvalue()
 
 
 def deserialise(content: bytes, device: torch.device) -> dict[str, Any]:
