@@ -15,7 +15,7 @@ FORMAT = 2
 PARTIAL = ".partial"
 
 
-def content_hash(content: bytes | memoryview) -> str:
+def content_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
@@ -24,7 +24,7 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_bytes(path: Path, content: bytes | memoryview, mode: int = 0o666) -> str:
+def write_bytes(path: Path, content: bytes, mode: int = 0o666) -> str:
     """Write a file atomically, and return its SHA-256."""
     with _atomic_write(path, mode) as partial:
         partial.write_bytes(content)

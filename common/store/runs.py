@@ -126,7 +126,7 @@ class Run:
             )
         return f"{SNAPSHOTS}/{int(step)}/{name}"
 
-    def store(self, name: str, content: bytes | memoryview) -> str:
+    def store(self, name: str, content: bytes) -> str:
         """Write one of the run's results, read-only, and return its hash."""
         if self.done:
             raise WithheldError(f"{self.name} is finished, and a finished run is never written to.")

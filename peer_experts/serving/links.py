@@ -56,7 +56,8 @@ class Links:
         self.wire_device, backend = (
             (device, "cpu:gloo,cuda:nccl") if all_have_nccl else ("cpu", "gloo")
         )
-        self._groups: dict[tuple[int, int], Any] = {  # a placeholder for a link between others
+        # For a link between two other owners, torch returns a placeholder and no group.
+        self._groups: dict[tuple[int, int], Any] = {
             link: dist.new_group(sorted(link), IDLE_TIMEOUT, backend) for link in LINKS
         }
         dist.barrier()
