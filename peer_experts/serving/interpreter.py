@@ -12,7 +12,7 @@ from peer_experts.serving.directory import Directory, masked
 from peer_experts.serving.grammar import GuidedGeneration, name_and_field, spans
 from peer_experts.serving.matching import ColumnMatcher
 from peer_experts.serving.shard import Network, Route
-from peer_experts.serving.subject import SUBJECT, copied_subjects
+from peer_experts.serving.subject import SUBJECT, copied_subjects, without_directory
 
 
 def other_field(fields: Sequence[str]) -> str:
@@ -85,10 +85,10 @@ class Interpreter:
     def _matched(self, questions: Sequence[str]) -> list[Answer]:
         """The model copies out the subject. If that is on the roster, a column is matched."""
         directory = self.directory
-        lines = {q: " ".join(q.split()) for q in questions if directory.people_in(q)}
+        lines = {q: without_directory(q, directory) for q in questions if directory.people_in(q)}
         subjects = copied_subjects(self._matcher.subjects, directory, lines.values())
-        people = {q: directory.person(subjects[line], q) for q, line in lines.items()}
-        wordings = {q: masked(q, person, SUBJECT) for q, person in people.items() if person}
+        people = {q: directory.person(subjects[line], line) for q, line in lines.items()}
+        wordings = {q: masked(lines[q], name, SUBJECT) for q, name in people.items() if name}
         matches = self._matcher.match([*wordings.values()])
         answers = []
         for question in questions:

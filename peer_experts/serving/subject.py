@@ -35,6 +35,9 @@ _RELATIONS = "|".join(
     composer singer actor founder creator inventor designer architect mayor president leader ceo
     predecessor successor sequel prequel remake""".split()  # noqa: SIM905
 )
+_POINTER = (
+    "(?:according to|from|(?:it is |it should be |look )?in|(?:please )?(?:check|consult|see|use))"
+)
 _RELATED = re.compile(
     rf"\b{SUBJECT}'s (?:\w+ )?({_RELATIONS})s?\b|\b({_RELATIONS})s? (?:of|to) {SUBJECT}\b"
 )
@@ -47,6 +50,19 @@ def relation_in(wording: str) -> str | None:
     """
     found = _RELATED.search(wording)
     return found and (found[1] or found[2])
+
+
+def without_directory(question: str, directory: Directory) -> str:
+    """The question on one line, less its words about where to look: "Check the crew directory."
+
+    The model would read those as a part of the name or of the property.
+    """
+    line, mention = " ".join(question.split()), rf"the {re.escape(directory.name)} directory\b"
+    for pattern in (rf"\b{_POINTER} {mention}[,.:]?", rf"^[^.?!:]*\b{mention}[.:!] "):
+        shorter = " ".join(re.sub(pattern, "", line, flags=re.IGNORECASE).split())
+        if shorter != line and directory.people_in(shorter) == directory.people_in(line):
+            return shorter
+    return line
 
 
 def without_kind(span: str, listed: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from peer_experts.serving.few_shot import FewShot
 from peer_experts.serving.graph import GraphWeights, StoredGraph
 from peer_experts.serving.interpreter import Interpreter
 from peer_experts.serving.matching import ColumnMatcher, heading_words, plain_words
-from peer_experts.serving.subject import copied_subjects
+from peer_experts.serving.subject import copied_subjects, without_directory
 
 
 @pytest.mark.parametrize("in_flight", [1, 3])
@@ -153,3 +153,22 @@ def test_a_graph_taught_with_a_stored_prompt_opens_with_the_matching_interpreter
     write_record(folder / "graph.json", {"files": files, "parameters": record["parameters"]})
     directory = StoredGraph(folder).chats_and_directory()[1]
     assert (directory.setting, directory.roster) == (MATCHING, {"Al": ("city",)})
+
+
+@pytest.mark.parametrize(
+    ("question", "rest"),
+    [
+        ("According to the Crew (A) directory: job of Ada?", "job of Ada?"),
+        ("job ada please check the crew (a) directory.", "job ada"),
+        ("In the Crew (A) directory, which town is Ada in?", "which town is Ada in?"),
+        ("Ada. Give her job from the Crew (A) directory.", "Ada. Give her job"),
+        ("I have the Crew (A) directory.  What does Ada use?", "What does Ada use?"),
+        ("Ada's job, says the Crew (A) directory: what is it?", None),
+        ("What is in the home directory of Ada?", None),
+    ],
+)
+def test_words_about_where_to_look_are_no_part_of_the_question(question, rest):
+    directory = Directory(
+        name="Crew (A)", fields=(), setting=MATCHING, answer_tokens=1, roster={"Ada": ()}
+    )
+    assert without_directory(question, directory) == (rest or question)

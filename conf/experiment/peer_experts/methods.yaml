@@ -36,4 +36,4 @@ data:
   seed: 20270133
   sealed_seed: 0
   sealed_wordings: typed  # whose exposed half is asked
-  development: {people: 16, wordings: 16, unknown: 16}
+  development: {people: 8, wordings: 16, unknown: 16}
