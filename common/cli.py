@@ -17,12 +17,13 @@ from common.notebook.session import following_edits
 from common.turns import exclusively
 
 VERBS = {
-    "list": "the experiments, one line each",
+    "list": "the experiments, one line each, with the cost of any recorded result",
     "run": "train what is missing, then report",
     "status": "each cell's state, the time left and each failure; --scores adds the scores so far",
     "report": "build the report from stored files; never trains",
     "verify": "recheck every hash",
     "export": "pack what a report rests on, without weights; `report archive=<file>` reads it",
+    "record": "write a finished plan's result to results/, where later runs of it find it",
     "clean": "list stale runs and leftovers; --yes deletes those that have been replaced",
     "paper": "run what is missing at laptop scale, and bind all reports as HTML and LaTeX",
     "doctor": "check the GPUs, file locks and limits of this machine, or of a Slurm node",

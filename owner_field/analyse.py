@@ -30,6 +30,13 @@ class OwnerFindings(Findings):
     foundations: Mapping[str, ScoredFork]  # one fork of each, whose step 0 is the baseline
     effects: Mapping[tuple[str, str], Effect]  # by variant and baseline
 
+    def unit_scores(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"variant": name, "seed": seed, **fork.final}
+            for name, forks in self.variants.items()
+            for seed, fork in forks.items()
+        )
+
 
 def analyse(grid: FinishedGrid, plan: Plan) -> OwnerFindings:
     variants: dict[str, dict[int, ScoredFork]] = defaultdict(dict)

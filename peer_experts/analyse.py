@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from common.results import Findings, FinishedGrid, Outcome, Verdict
+from common.results import Findings, FinishedGrid, Outcome, Verdict, against_chance, interval
 from peer_experts.plan import Plan
 from peer_experts.recipe import BASELINES, Stage
 from peer_experts.results.intervals import interval_over
-from peer_experts.results.scores import ScoredGraph, scored_graphs
+from peer_experts.results.scores import ANSWER_COLUMNS, ScoredGraph, scored_graphs
 
 # The columns that each kind of interval resamples.
 UNITS = {"people": ("name",), "wordings": ("wording",), "both": ("name", "wording")}
@@ -39,6 +39,16 @@ class Assessment:
 class PeerFindings(Findings):
     assessments: Sequence[Assessment]
     plan: Plan
+
+    def unit_scores(self) -> pd.DataFrame:
+        """For each wording, how many of its questions each answerer got right."""
+        asked = pd.concat(
+            assessment.graph.known(split).assign(label=assessment.label, split=split, questions=1)
+            for assessment in self.assessments
+            for split in assessment.graph.splits
+        )
+        counts = asked.columns.intersection(["questions", *ANSWER_COLUMNS, *BASELINES])
+        return asked.groupby(["label", "split", "field", "wording"], as_index=False)[counts].sum()
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> PeerFindings:
@@ -154,12 +164,12 @@ def _verdicts(assessments: Sequence[Assessment], plan: Plan) -> dict[str, Verdic
             reason = f"The final stayed shut: {'; '.join(objections)}."
             return {n: Verdict(claim, Outcome.NOT_EVALUABLE, reason) for n, claim in claims.items()}
 
-    def verdict(name: str, holds: bool, detail: str = "") -> Verdict:
+    def verdict(name: str, outcome: Outcome, detail: str) -> Verdict:
         scores = (
             "{final/correct}/{final/total}".format_map(assessment.metrics)
             for assessment in assessments
         )
-        return Verdict(claims[name], Outcome.of(holds), f"Final: {', '.join(scores)}.{detail}")
+        return Verdict(claims[name], outcome, f"Final: {', '.join(scores)}.{detail}")
 
     failed = [
         *dict.fromkeys(
@@ -167,10 +177,17 @@ def _verdicts(assessments: Sequence[Assessment], plan: Plan) -> dict[str, Verdic
         )
     ]
     detail = f" Failed: {', '.join(failed)}." if failed else " Every check passed."
-    verdicts = {"gate": verdict("gate", not failed, detail)}
+    verdicts = {"gate": verdict("gate", Outcome.of(not failed), detail)}
     if plan.aim is not None:
-        reached = all(
-            assessment.metrics["final/accuracy"] >= plan.aim for assessment in assessments
-        )
-        verdicts["aim"] = verdict("aim", reached)
+        low, high = map(min, zip(*(_bounds(a.metrics, plan) for a in assessments), strict=True))
+        detail = f" Its interval over people and wordings is {interval(low, high)}."
+        verdicts["aim"] = verdict("aim", Outcome.of_aim(plan.aim, low, high), detail)
     return verdicts
+
+
+def _bounds(metrics: Mapping[str, float], plan: Plan) -> tuple[float, float]:
+    """The bootstrap's interval, widened to Wilson's: with no error, the first is a single point."""
+    counts = int(metrics["final/correct"]), int(metrics["final/total"])
+    (wilson,) = against_chance([counts], plan.level)
+    low, high = (metrics[f"final/accuracy/both/{bound}"] for bound in ("low", "high"))
+    return min(low, wilson.low), max(high, wilson.high)

@@ -26,6 +26,15 @@ class PlaceboFindings(Findings):
     # Each arm against its placebo, by setting and the two conditions.
     matched: Mapping[tuple[Setting, str, str], Comparison]
 
+    def unit_scores(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {**dict(setting), "condition": name, "world": world, "passed_gate": not fit.fault}
+            | {**fit.scores}
+            for setting, by_condition in self.arms.items()
+            for name, fits in by_condition.items()
+            for world, fit in fits.items()
+        )
+
 
 def analyse(grid: FinishedGrid, plan: Plan) -> PlaceboFindings:
     arms: dict[Setting, dict[str, dict[int, ScoredFit]]] = defaultdict(lambda: defaultdict(dict))

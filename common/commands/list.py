@@ -1,22 +1,31 @@
-"""`withheld list`: the experiments, one line each."""
+"""`withheld list`: each experiment, and what its recorded result cost."""
 
 import json
 import sys
+from typing import Any
 
 from common.commands.request import Request
+from common.experiment.recorded import cost_of, is_current, recorded
+
+SHOWN = ("commit", "finished", "hardware", "worker_seconds")
 
 
 def main(request: Request) -> None:
-    descriptions = request.compose.experiments()
-    for file in request.compose.misnamed_experiments():
+    compose = request.compose
+    rows: list[dict[str, Any]] = []
+    for name, description in compose.experiments().items():
+        if record := recorded(compose, name):
+            record = {key: record[key] for key in SHOWN} | {"current": is_current(compose, record)}
+        rows.append({"experiment": name, "description": description, "recorded": record})
+    for file in compose.misnamed_experiments():
         print(f"warning: {file} is left out until its name ends in .yaml.", file=sys.stderr)
     if request.command.as_json:
-        print(
-            json.dumps(
-                [{"experiment": n, "description": d} for n, d in descriptions.items()], indent=1
-            )
-        )
+        print(json.dumps(rows, indent=1))
         return
-    width = max(map(len, descriptions))
-    for name, description in descriptions.items():
-        print(f"{name:<{width}}  {description}")
+    width = max(len(row["experiment"]) for row in rows)
+    for row in rows:
+        line = f"{row['experiment']:<{width}}  {row['description']}"
+        if record := row["recorded"]:
+            code = "today's code" if record["current"] else f"other code ({record['commit']})"
+            line += f" [Recorded by {code}: {cost_of(record)}]"
+        print(line)

@@ -17,7 +17,7 @@ from common.experiment.composer import Composer
 from common.experiment.hydra_state import isolated_hydra, plain_errors
 from common.experiment.points import experiment_choices, first_cell, first_setting
 
-_COMPOSE_CELLS = ("run", "status", "report", "verify", "export", "paper")
+_COMPOSE_CELLS = ("run", "status", "report", "verify", "export", "record", "paper")
 
 
 @dataclass(frozen=True)

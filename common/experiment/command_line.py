@@ -78,8 +78,8 @@ def refuse_misplaced(verb: str | None, config: DictConfig, task: Sequence[str]) 
     """Refuse the keys that belong to another verb, and a sweep of which one value would be used."""
     with isolated_hydra(config):
         has_archive = config.archive is not None
-    if has_archive and verb != "report":
-        raise UsageError("Only `withheld report` reads an archive.")
+    if has_archive and verb not in ("report", "record"):
+        raise UsageError("Only `withheld report` or `record` reads an archive.")
     if config.hydra.runtime.choices.paper and verb != "paper":
         raise UsageError("Only `withheld paper` takes paper=<name>.")
     for given in effective_overrides(task):

@@ -121,17 +121,19 @@ class Composer:
         return names.pop() if len(names) == 1 else None
 
     def files(self, paths: Iterable[str]) -> set[Path]:
-        """Return the files of these configs, and of the configs that they include by name."""
-        files, queue = set(), [path for path in paths if not path.startswith("hydra/")]
+        return {*self.included(paths).values()}
+
+    def included(self, paths: Iterable[str]) -> dict[str, Path]:
+        """Return the file of each of these configs, and of those that they include by name."""
+        files, queue = {}, [path for path in paths if not path.startswith("hydra/")]
         while queue:
             path = queue.pop().removesuffix(".yaml")
-            source = self._source(path)
-            if source and (file := Path(source.path, f"{path}.yaml")) not in files:
-                files.add(file)
+            if path not in files and (source := self._source(path)):
+                files[path] = Path(source.path, f"{path}.yaml")
                 names = [e for e in self.read(path).get("defaults", ()) if isinstance(e, str)]
                 queue += [posixpath.join("/", path, "..", name) for name in names]
                 queue = [posixpath.normpath(queued).lstrip("/") for queued in queue]
-        return {file for file in files if file.exists()}
+        return {path: file for path, file in files.items() if file.exists()}
 
     def _source(self, path: str) -> ConfigSource | None:
         sources = self.loader.get_sources()

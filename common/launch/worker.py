@@ -24,7 +24,7 @@ from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.machine import check_before_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
-from common.store.provenance import commit, versions, withheld_commit
+from common.store.provenance import commit, processor, versions, withheld_commit
 from common.store.runs import SNAPSHOTS, Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
@@ -208,9 +208,10 @@ class _Worker:
         wants_pack = compiled or job.options.launch.pack_of_one
         packed = len(job.cells) > 1 or (wants_pack and not_packed is None)
         packed = checkpoints.is_packed(first.work) if start and len(job.cells) == 1 else packed
-        on_gpu = self.device.type == "cuda"
+        card = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None
         execution = {
-            "device": torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            "device": card or "cpu",
+            "hardware": card or f"{processor()} with {torch.backends.cpu.get_cpu_capability()}",
             "threads": job.options.launch.cores,
             "precision": trainer.precision,
             "compiled": compiled,

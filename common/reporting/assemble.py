@@ -12,6 +12,7 @@ from common.experiment.versions import Chosen, complete_runs, is_mixed
 from common.files import check_writable
 from common.reporting.document import Report
 from common.reporting.kept import kept_reports
+from common.reporting.replication import beside_recorded
 from common.reporting.seal import Seal
 from common.reporting.standing import Standing
 from common.reporting.validation import validation_only
@@ -20,7 +21,7 @@ from common.store.provenance import commit
 from common.store.revisions import Revisions
 
 
-def assemble(experiment: Experiment) -> Report:
+def assemble(experiment: Experiment, as_replication: bool = True) -> Report:
     chosen = complete_runs(experiment.cells, mix=experiment.options.accept_stale)
     runs = verify_runs(chosen, whole=experiment.options.archive is None)
     check_writable(experiment.root)
@@ -44,7 +45,7 @@ def assemble(experiment: Experiment) -> Report:
     first_sentence = (
         f"Exploratory: {objection}." if objection else "Confirmatory: it follows its plan."
     )
-    return Report(
+    report = Report(
         experiment=experiment.name,
         identity=seal.identity,
         folder=folder / "exploratory" / seal.identity if objection else folder,
@@ -58,6 +59,7 @@ def assemble(experiment: Experiment) -> Report:
         runs=runs,
         opened=grid.opened,
     )
+    return beside_recorded(report, experiment) if as_replication else report
 
 
 def _remarks_on_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Iterator[str]:

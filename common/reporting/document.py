@@ -34,7 +34,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Document:
-    """The first table is the main one, which also prints in the terminal."""
+    """The first table and figure are the main ones. That table also prints in the terminal."""
 
     title: str
     tables: Sequence[Table]
@@ -54,6 +54,7 @@ class Report:
     provenance: Mapping[str, str]
     runs: Sequence[FinishedRun]
     opened: bool  # whether the analysis read any sealed label
+    recorded: Table | None = None  # the main table of the result that this one replicates
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+import pandas as pd
+
 
 class Outcome(StrEnum):
     SUPPORTED = "supported"
@@ -14,6 +16,11 @@ class Outcome(StrEnum):
     @classmethod
     def of(cls, holds: bool) -> Outcome:
         return cls.SUPPORTED if holds else cls.NOT_SUPPORTED
+
+    @classmethod
+    def of_aim(cls, aim: float, low: float, high: float) -> Outcome:
+        """Whether a score with the interval from `low` to `high` surely reaches `aim`."""
+        return cls.INCONCLUSIVE if low < aim <= high else cls.of(low >= aim)
 
 
 def too_few(found: int, needed: int, units: str) -> tuple[Outcome, str]:
@@ -33,6 +40,10 @@ class Findings:
 
     metrics: Mapping[str, float]
     verdicts: Mapping[str, Verdict]
+
+    def unit_scores(self) -> pd.DataFrame:
+        """A row of scores for each unit of analysis, such as a seed, for `withheld record`."""
+        return pd.DataFrame()
 
     @property
     def main_verdicts(self) -> list[Verdict]:

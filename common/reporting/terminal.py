@@ -33,6 +33,8 @@ def print_table(experiment: str, table: Table) -> None:
 
 def print_report(report: Report, page: Path) -> None:
     print_table(report.experiment, report.document.tables[0])
+    if report.recorded:
+        print_table(report.experiment, report.recorded)
     console = _console()
     console.print()
     for name, verdict in report.findings.verdicts.items():

@@ -1,8 +1,9 @@
-"""Which commit and which libraries made a result."""
+"""Which commit, libraries and processor made a result."""
 
 import functools
 import json
 import platform
+import re
 import subprocess
 from collections.abc import Collection
 from importlib import metadata
@@ -37,14 +38,26 @@ def withheld_commit() -> str:
     return commit(_OUR_HOME)
 
 
+def is_installed(path: Path) -> bool:
+    """Whether `path` is among the configs or results that came with an installed withheld."""
+    shipped = any(path.is_relative_to(_OUR_HOME / name) for name in ("conf", "results"))
+    return shipped and not (_OUR_HOME / ".git").exists()
+
+
 def is_committed(files: Collection[Path]) -> bool:
     """Whether git holds each file as it is now. Our installed configs count as committed."""
     folders: dict[Path, list[Path]] = {}
     for file in map(Path.resolve, files):
-        if not file.is_relative_to(_OUR_HOME / "conf") or (_OUR_HOME / ".git").exists():
+        if not is_installed(file):
             folders.setdefault(file.parent, []).append(file)
     status = ("status", "--porcelain", "--ignored", "--")
     return all(_git(folder, *status, *paths) == "" for folder, paths in folders.items())
+
+
+@functools.cache
+def processor() -> str:
+    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return names[0] if names else platform.machine()
 
 
 @functools.cache

@@ -29,6 +29,9 @@ class OpmFindings(Findings):
     tunings: Mapping[str, Tuning]  # by condition
     mechanism: MechanismFindings | None
 
+    def unit_scores(self) -> pd.DataFrame:
+        return self.accuracies.pivot_table("accuracy", ["condition", "seed"], "split").reset_index()
+
     @property
     def conditions(self) -> list[str]:
         return list(self.accuracies["condition"].unique())
@@ -48,3 +51,6 @@ class PilotFindings(Findings):
 @dataclass(frozen=True)
 class CoverageFindings(Findings):
     runs: pd.DataFrame  # a row for each run: `COVERAGE_POINT`, `seed` and `COVERAGE_SCORES`
+
+    def unit_scores(self) -> pd.DataFrame:
+        return self.runs

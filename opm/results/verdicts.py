@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from common.results import Outcome, Verdict, interval, p_value, too_few
+from common.results import Outcome, Verdict, interval, mean_interval, p_value, too_few
 from opm.plan import Help, Plan
 from opm.results.effects import Effect
 
@@ -70,5 +70,9 @@ def decide_aim(by_seed: pd.DataFrame, helped: Help, plan: Plan) -> Verdict:
     scores = by_seed.get(helped.treatment, pd.Series()).dropna()
     if len(scores) < plan.min_seeds:
         return Verdict(claim, *too_few(len(scores), plan.min_seeds, "seeds"))
-    reason = f"{scores.mean():.4f}; {(scores >= helped.aim).sum()} of {len(scores)} seeds reach it."
-    return Verdict(claim, Outcome.of(scores.mean() >= helped.aim), reason)
+    bounds = mean_interval(scores, plan.level)
+    reason = (
+        f"{scores.mean():.4f}, with a t interval of {interval(*bounds)}; "
+        f"{(scores >= helped.aim).sum()} of {len(scores)} seeds reach it."
+    )
+    return Verdict(claim, Outcome.of_aim(helped.aim, *bounds), reason)

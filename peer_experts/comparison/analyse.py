@@ -27,6 +27,13 @@ class Comparison(Findings):
     methods: Mapping[str, Method]
     plan: Plan
 
+    def unit_scores(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"method": name, "seed": seed, "right": self.metrics[f"{name}/correct/{seed}"]}
+            for name, method in self.methods.items()
+            for seed in (run.recipe.seed for run in method.experts)
+        )
+
 
 def analyse(grid: FinishedGrid, plan: Plan) -> Comparison:
     methods = _methods(grid)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from common.reporting.document import Table
+from common.reporting.findings import Outcome
 from common.reporting.formats import as_csv, as_latex, as_macros, as_markdown
 
 NASTY = r"[a_b] & 5% \input{x} $#~^ <b>|"
@@ -45,3 +46,8 @@ def test_tables_and_macros_compile(tmp_path):
         ["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_an_aim_is_decided_by_its_interval():
+    outcomes = [Outcome.of_aim(0.9, low, low + 0.05) for low in (0.8, 0.88, 0.9)]
+    assert outcomes == ["not_supported", "inconclusive", "supported"]

@@ -2,7 +2,8 @@
 defaults:
   - /study/owner_field
 
-description: Interventions on five suspected causes, on development owners. Read it as exploratory.
+description: Interventions on five suspected causes, on development owners.
+exploratory: true
 
 grid:
   - foundation: narrow
