@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     teach.add_argument("--name", help="of the directory (default: the file's)")
     teach.add_argument("--interpreter", default=INTERPRETER, help="a model (default: %(default)s)")
     teach.add_argument("--parent", default=PARENT, help="a model (default: %(default)s)")
-    teach.add_argument("--updates", type=_positive(int), help="default: 60 views of each fact")
+    teach.add_argument("--updates", type=_positive(int), help="at most (default: 60 views a fact)")
     teach.add_argument("--lr", type=_positive(float), help="default: by the parent's width")
     ask = verbs.add_parser("ask", help="show each question's route, interpretation and answer")
     ask.set_defaults(action=_ask, form="text")
@@ -86,7 +86,7 @@ def _teach(options: argparse.Namespace) -> None:
     from peer_experts.teach.teaching import TeachingJob, teach
 
     def show(row: dict[str, float]) -> None:
-        print(f"update {row['step']:,}: {row['score/facts']:.0%} learned", file=sys.stderr)
+        print(f"update {row['step']:,}: {row['score/facts']:.1%} learned", file=sys.stderr)
 
     models, device = (options.interpreter, options.parent), "cuda:0" if visible_gpus() else "cpu"
     job = TeachingJob(name, facts, *models, device, options.updates, options.lr)

@@ -98,9 +98,9 @@ class LlamaLayers(nn.Module):
     def embed(self, tokens: Sequence[int]) -> Tensor:
         return self.embed_tokens(torch.tensor(tokens, device=self.norm.weight.device))
 
-    def logits(self, states: Tensor) -> Tensor:
+    def logits(self, states: Tensor, tokens: Tensor | slice = slice(None)) -> Tensor:
         head = self.embed_tokens if self.config.tie_word_embeddings else self.lm_head
-        return nn.functional.linear(self.norm(states), head.weight)
+        return nn.functional.linear(self.norm(states), head.weight[tokens])
 
     def forward(
         self,

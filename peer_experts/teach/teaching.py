@@ -16,16 +16,17 @@ from common.fit import has_native_bf16, prepare_process, train_in_folder, tried_
 from common.study import TrainerSettings, checked, digest, file_lock
 from peer_experts.data.lessons import question_rows
 from peer_experts.fitting.corpus import Corpus
-from peer_experts.fitting.expert import ExpertModule, FactRecall
 from peer_experts.llama.layers import LlamaLayers
 from peer_experts.llama.pretrained import DTYPES, Pretrained
 from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory
 from peer_experts.serving.graph import GraphWeights, write_graph
+from peer_experts.teach.drill import DrilledExpert, UntilAllAreKnown
 
 BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
+CHECKS = 15  # in the most updates that may be made
 LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
-CHECKPOINT_FORMAT = 2  # Checkpoints of another format are not resumed.
+CHECKPOINT_FORMAT = 3  # Checkpoints of another format are not resumed.
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,14 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
     work = folder.with_name(f".{folder.name}.{identity}")
     with file_lock(folder.with_name(f".{folder.name}.lock")):
         corpus = Corpus(parent.chat, {"questions": rows})
-        expert = ExpertModule(
+        expert = DrilledExpert(
             LlamaLayers(parent.config, parent.tensors(dtype, job.device)), corpus, work
         )
-        fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [FactRecall(range(len(rows)))])
+        torch.manual_seed(0)
+        fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [UntilAllAreKnown()])
         train_in_folder(fit, settings, device, work, on_row, if_diverged="Try a lower --lr.")
 
-        right = expert.to(job.device).answered(range(len(rows)))
-        missed = rows[[not right[index] for index in range(len(rows))]]
+        missed = rows[~expert.known.numpy()]
         directory = Directory(
             name=job.name,
             aliases=("directory",),
@@ -102,7 +103,7 @@ def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettin
         "betas": (0.9, 0.95),
         "weight_decay": 0,
         "clip": 1.0,
-        "validate_every": math.ceil(updates / 8),
+        "validate_every": math.ceil(updates / CHECKS),
         "precision": "bf16" if has_native_bf16(job.device) else "32",
     }
     return checked(TrainerSettings, values)
