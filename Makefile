@@ -52,5 +52,5 @@ $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 15) and "$(VENV) has an older Python than 3.15. Delete it, and run this again.")'
 	@echo "Installing into $(VENV); the first time takes a minute or more."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,experts,tensorboard]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench,dev,experts,tensorboard]'
 	@touch $@

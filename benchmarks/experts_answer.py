@@ -4,16 +4,15 @@ Time does not depend on what the weights have learned, so the parent and the exp
 Neither side's time includes loading.
 """
 
-import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
 
 from benchmarks.plain_experts import PlainGraph
 from benchmarks.steps import CPU, HAS_BF16
-from benchmarks.timing import Result, seconds
+from benchmarks.timing import Result, seconds, side_by_side
 from common.experiment.library import experiment
 from common.training.process import prepare_process
 from peer_experts.data.people import FIELDS
@@ -46,13 +45,17 @@ def measure() -> Iterator[Result]:
     weights = _untrained(Pretrained(recipe.graph.interpreter))
     with tempfile.TemporaryDirectory() as folder:
         write_graph(Path(folder), weights, directory, {})
-        with Owners(Path(folder), threads=threads) as owners:
-            ours = seconds(lambda: owners.answer(questions))
-    plain = PlainGraph(weights, directory)
-    alone = seconds(functools.partial(plain.answer, questions[::SAMPLED], 1, cache=False))
-    yield Result("experts_answer", ours, alone * SAMPLED)
-    batched = seconds(functools.partial(plain.answer, questions, BATCH, cache=True))
-    yield Result("experts_answer_batched", ours, batched)
+
+        def ours() -> float:  # Each side is loaded anew, since memory may not hold both.
+            with Owners(Path(folder), threads=threads) as owners:
+                return seconds(lambda: owners.answer(questions))
+
+        def plain(asked: Sequence[str], batch: int, cache: bool) -> float:
+            graph = PlainGraph(weights, directory)
+            return seconds(lambda: graph.answer(asked, batch, cache)) * len(questions) / len(asked)
+
+        yield side_by_side("experts_answer_batched", ours, lambda: plain(questions, BATCH, True))
+        yield side_by_side("experts_answer", ours, lambda: plain(questions[::SAMPLED], 1, False))
 
 
 def _untrained(model: Pretrained) -> GraphWeights:

@@ -18,7 +18,7 @@ from torch import nn
 from benchmarks.plain_expert_training import PlainExpert
 from benchmarks.plain_experts import whole_model
 from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
-from benchmarks.timing import Result, Work, seconds
+from benchmarks.timing import Result, Work, seconds, side_by_side
 from common.experiment.library import experiment
 from common.settings import TrainerSettings
 from common.training.batches import PackBatches
@@ -57,29 +57,28 @@ def measure() -> Iterator[Result]:
     sample.documents = [
         corpus.documents[n if n in needed else min(needed)] for n in range(len(corpus.documents))
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        expert = ExpertModule(
-            parent, sample, Path(folder), expert_settings.divergence, expert_settings.margin
-        )
-        elapsed = time.perf_counter() - started
-    nodes = _nodes(corpus.documents)
-    caching = elapsed * nodes / _nodes(sample.documents)
-    fit = Fit(expert, order.rows, order.sampler)
-    ours = caching + settings.max_steps * step_seconds(fit, settings, WARM_UP, UPDATES)
+    nodes, depth = _nodes(corpus.documents), base.config.num_hidden_layers - EXPERT_LAYERS
+    weights = expert_settings.divergence, expert_settings.margin
 
-    depth = base.config.num_hidden_layers - EXPERT_LAYERS
+    def our_fit() -> Fit:
+        with tempfile.TemporaryDirectory() as folder:
+            expert = ExpertModule(parent, sample, Path(folder), *weights)
+        return Fit(expert, order.rows, order.sampler)
+
+    def ours() -> float:
+        started = time.perf_counter()
+        fit = our_fit()
+        caching = (time.perf_counter() - started) * nodes / _nodes(sample.documents)
+        return caching + settings.max_steps * step_seconds(fit, settings, WARM_UP, UPDATES)
+
+    def baseline() -> float:
+        plain = PlainExpert(whole_model(base.config, tensors), corpus, *weights)
+        return settings.max_steps * _plain_update_seconds(plain, updates, settings)
+
     frozen = sum(t.numel() for name, t in tensors.items() if layer_of(name) in range(depth))
-    flops = 2 * frozen * nodes + settings.max_steps * step_flops(fit, range(WARM_UP, len(updates)))
-    del expert, fit
-    plain = PlainExpert(
-        whole_model(base.config, tensors),
-        corpus,
-        expert_settings.divergence,
-        expert_settings.margin,
-    )
-    baseline = settings.max_steps * _plain_update_seconds(plain, updates, settings)
-    yield Result("experts_train", ours, baseline, Work(flops, peak_rate(precision)))
+    update = step_flops(our_fit(), range(WARM_UP, len(updates)))
+    work = Work(2 * frozen * nodes + settings.max_steps * update, peak_rate(precision))
+    yield side_by_side("experts_train", ours, baseline, work=work)
 
 
 def _nodes(documents: Sequence[Document]) -> int:

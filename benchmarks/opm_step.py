@@ -11,10 +11,12 @@ import torch
 from torch import nn
 
 from benchmarks.plain_layers import plain_names
-from benchmarks.plain_opm import PlainOpm, plain_inputs
+from benchmarks.plain_lightning import plain_optimizer
+from benchmarks.plain_opm import GatheredOpm, PlainOpm
 from benchmarks.steps import CPU, HAS_BF16, peak_rate, step_flops, step_seconds
 from benchmarks.timing import Result, Work, seconds, side_by_side
 from common.experiment.library import experiment
+from common.settings import BF16, FP32
 from common.store.data import Dataset, ensure_dataset
 from common.training.fit import Fit
 from common.training.process import prepare_process
@@ -37,55 +39,49 @@ def measure() -> Iterator[Result]:
         data = Dataset(folder)
         flops = step_flops(train(recipe, data))
 
-        def beside(name: str, plain: Callable[[], float], precision: str = "32-true") -> Result:
-            """Time our step beside the plain one. As in the experiments, only bf16 is compiled."""
-            settings = recipe.trainer.model_copy(update={"precision": precision})
-            return side_by_side(
-                name,
-                lambda: step_seconds(
-                    train(recipe, data),
-                    settings,
-                    WARM_UP,
-                    STEPS,
-                    packed=True,
-                    compiled=precision != "32-true",
-                ),
-                plain,
-                ROUNDS,
-                Work(flops, peak_rate(precision)),
-            )
+        def beside(name: str, plain: Callable[[], float], precision: str = FP32) -> Result:
+            ours = our_step(recipe, data, precision)
+            return side_by_side(name, ours, plain, ROUNDS, Work(flops, peak_rate(precision)))
 
-        plain = _plain_step(recipe, data, tuned=False)
-        yield (step := beside("opm_step", plain))
+        yield beside("opm_step_gathered", plain_step(recipe, data, GatheredOpm, compiled=True))
+        yield beside("opm_step_tuned", plain_step(recipe, data, compiled=True))
+        yield (step := beside("opm_step", plain_step(recipe, data)))
         if HAS_BF16:
-            yield beside("opm_step_bf16", plain, "bf16-mixed")
-        yield beside("opm_step_tuned", _plain_step(recipe, data, tuned=True))
-        yield Result("opm_generate", generation, GENERATION_BUDGET * step.ours_s)
+            yield beside("opm_step_bf16", plain_step(recipe, data, compiled=True, bf16=True), BF16)
+        yield Result("opm_generate", [generation], [GENERATION_BUDGET * step.ours_s])
 
 
-def _plain_step(recipe: OpmRecipe, data: Dataset, tuned: bool) -> Callable[[], float]:
-    fit, rows, settings = train(recipe, data), plain_inputs(data.read("train")), recipe.trainer
-    model = PlainOpm(architecture(recipe.model), recipe.condition)
+def our_step(recipe: OpmRecipe, data: Dataset, precision: str = FP32) -> Callable[[], float]:
+    """As in the experiments, only bf16 is compiled."""
+    settings = recipe.trainer.model_copy(update={"precision": precision})
+    return lambda: step_seconds(
+        train(recipe, data), settings, WARM_UP, STEPS, packed=True, compiled=precision != FP32
+    )
+
+
+def plain_step(
+    recipe: OpmRecipe,
+    data: Dataset,
+    kind: type[PlainOpm] = PlainOpm,
+    compiled: bool = False,
+    bf16: bool = False,
+) -> Callable[[], float]:
+    fit, rows, settings = train(recipe, data), kind.inputs(data.read("train")), recipe.trainer
+    model = kind(architecture(recipe.model), recipe.condition)
     model.load_state_dict(plain_names(fit.model.state_dict()))
     batches = torch.from_numpy(fit.sampler.block(0))
-    if tuned:  # the encoders do nearly all the work, and only their shapes are fixed
-        model.fact_encoder.compile(dynamic=False)
-        model.query_encoder.compile(dynamic=False)
+    if compiled:
+        torch.compiler.reset()
+        model.compile_encoders()
     check_agreement(fit, model, rows, batches[0])
-    optimizer = torch.optim.AdamW(
-        model.parameters(),
-        settings.lr,
-        settings.betas,
-        weight_decay=settings.weight_decay,
-        fused=tuned,
-    )
-    order = itertools.cycle(batches)
+    optimizer, order = plain_optimizer(model, settings), itertools.cycle(batches)
 
     def step() -> None:
         index = next(order)
-        batch = {key: value[index[index >= 0]] for key, value in rows.items()}
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(batch), batch["label"]).backward()
+        with torch.autocast("cpu", enabled=bf16):
+            loss = model.loss({key: value[index[index >= 0]] for key, value in rows.items()})
+        loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), settings.clip or math.inf)
         optimizer.step()
 

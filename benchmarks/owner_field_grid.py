@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from benchmarks.grids import grid_beside_plain_jobs
+from benchmarks.grids import grid_beside, plain_jobs
 from benchmarks.timing import Result
+
+PLAIN, GRID = "benchmarks.plain_owner_field", ("experiment=owner_field/paper", "data.seed=1")
+PARENTS = (*GRID, "condition=symbolic", "coverage=1", "seed=0", "trainer.max_steps=1")
 
 
 def measure() -> Iterator[Result]:
-    grid = ("experiment=owner_field/paper", "data.seed=1")
-    parents = (*grid, "condition=symbolic", "coverage=1", "seed=0", "trainer.max_steps=1")
-    yield grid_beside_plain_jobs("owner_field_grid", "benchmarks.plain_owner_field", grid, parents)
+    yield grid_beside("owner_field_grid", plain_jobs(PLAIN), GRID, PARENTS)

@@ -1,4 +1,7 @@
-"""OPM written straight from its protocol: `nn.TransformerEncoder`, all 8 facts, 12 tokens."""
+"""OPM written straight from its protocol: `nn.TransformerEncoder`, all 8 facts, 12 tokens.
+
+`GatheredOpm` is what a researcher who cares about speed would make of that.
+"""
 
 import numpy as np
 import pandas as pd
@@ -14,15 +17,6 @@ from opm.task.notation import tokenise
 LENGTH = 12
 
 
-def plain_inputs(examples: pd.DataFrame) -> dict[str, Tensor]:
-    facts = [tokenise(examples[name], LENGTH) for name in examples if name.startswith("fact_")]
-    return encode(examples) | {
-        "query": torch.tensor(tokenise(examples["query"], LENGTH)),
-        "facts": torch.tensor(np.stack(facts, axis=1)),
-        "evidence": torch.tensor(examples[["evidence_0", "evidence_1"]].to_numpy(np.int64)),
-    }
-
-
 class PlainEncoder(nn.Module):
     def __init__(self, size: Architecture) -> None:
         super().__init__()
@@ -31,7 +25,8 @@ class PlainEncoder(nn.Module):
         self.norm = nn.LayerNorm(size.width)
 
     def forward(self, tokens: Tensor, table: nn.Embedding) -> Tensor:
-        x = self.encoder(table(tokens) + self.positions.weight, src_key_padding_mask=tokens == 0)
+        x = table(tokens) + self.positions.weight[: tokens.shape[1]]
+        x = self.encoder(x, src_key_padding_mask=tokens == 0)
         encoded: Tensor = self.norm(x[:, 0])
         return encoded
 
@@ -70,10 +65,30 @@ class PlainOpm(nn.Module):
             count *= size.domains
         self.transitions = nn.ModuleList(PlainTransition(size, inputs) for _ in range(count))
 
-    def forward(self, batch: Batch) -> Tensor:
-        domain, operation = batch["domain"], batch["operation"]
+    @classmethod
+    def inputs(cls, examples: pd.DataFrame) -> dict[str, Tensor]:
+        facts = [tokenise(examples[name], LENGTH) for name in examples if name.startswith("fact_")]
+        return GatheredOpm.inputs(examples) | {
+            "query": torch.tensor(tokenise(examples["query"], LENGTH)),
+            "facts": torch.tensor(np.stack(facts, axis=1)),
+        }
+
+    def selected_facts(self, batch: Batch) -> Tensor:
+        """The vector [row, step, width] of the fact that each step reads."""
         facts = self.fact_encoder(batch["facts"].flatten(0, 1), self.tokens)
         facts = facts.unflatten(0, batch["facts"].shape[:2])
+        return facts[torch.arange(len(facts))[:, None], batch["evidence"]]
+
+    def loss(self, batch: Batch) -> Tensor:
+        return nn.functional.cross_entropy(self(batch), batch["label"])
+
+    def compile_encoders(self) -> None:
+        """They do nearly all the work, and only their shapes are fixed."""
+        self.fact_encoder.compile(dynamic=False)
+        self.query_encoder.compile(dynamic=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        domain, operation, facts = batch["domain"], batch["operation"], self.selected_facts(batch)
         query = self.query_encoder(batch["query"], self.tokens)
         ids = self.entities(batch["query_ids"]).flatten(1)
         state = self.state_norm(self.start(torch.cat([query, self.domains(domain), ids], dim=1)))
@@ -83,7 +98,7 @@ class PlainOpm(nn.Module):
         for step in range(2):
             position = batch["evidence"][:, step]
             arguments = self.fact_arguments(self.entities(batch["fact_ids"][:, step]).flatten(1))
-            evidence = self.evidence_norm(facts[torch.arange(len(facts)), position] + arguments)
+            evidence = self.evidence_norm(facts[:, step] + arguments)
             if self.condition == "domain_generalist":
                 evidence = torch.cat([evidence, self.operations(operation)], dim=1)
             following = state.clone()
@@ -94,3 +109,17 @@ class PlainOpm(nn.Module):
             state = following
         logits: Tensor = self.head(state)
         return logits
+
+
+class GatheredOpm(PlainOpm):
+    """Encodes only the facts that are read, and pads statements only to the longest."""
+
+    @classmethod
+    def inputs(cls, examples: pd.DataFrame) -> dict[str, Tensor]:
+        evidence = torch.tensor(examples[["evidence_0", "evidence_1"]].to_numpy(np.int64))
+        return encode(examples) | {"evidence": evidence}
+
+    def selected_facts(self, batch: Batch) -> Tensor:
+        read = batch["evidence"] >= 0
+        vectors = self.fact_encoder(batch["facts"][read], self.tokens)
+        return vectors.new_zeros(*read.shape, self.size.width).index_put((read,), vectors)

@@ -23,13 +23,15 @@ from owner_field.train import balanced_fit
 
 @torch.no_grad()
 def plain_answers(model: PlainDecoder, prompts: Sequence[str]) -> list[str]:
-    """Greedy decoding in batches of one length. `nn.TransformerEncoder` keeps no cache."""
+    """Greedy decoding with a cache, in batches of one length."""
     answers: dict[str, str] = {}
     for length in {len(as_bytes(prompt)) for prompt in prompts}:
         batch = [prompt for prompt in prompts if len(as_bytes(prompt)) == length]
-        tokens = BYTES.encode([*map(as_bytes, batch)])
+        tokens = new = BYTES.encode([*map(as_bytes, batch)])
+        cache: dict[int, Tensor] = {}
         for _ in range(MAX_ANSWER + 1):
-            tokens = torch.cat([tokens, model(tokens)[:, -1:].argmax(2)], dim=1)
+            new = model.next_logits(new, cache).argmax(1, keepdim=True)
+            tokens = torch.cat([tokens, new], dim=1)
             if (tokens[:, length:] == ord(END)).any(dim=1).all():
                 break
         answers |= dict(zip(batch, BYTES.decode(tokens[:, length:]), strict=True))

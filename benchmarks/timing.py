@@ -4,12 +4,13 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 COMMAND = Path(sys.executable).with_name("withheld")
+FEWEST_ROUNDS = 3
 
 
 class Work(NamedTuple):
@@ -22,13 +23,27 @@ class Work(NamedTuple):
 @dataclass(frozen=True)
 class Result:
     name: str
-    ours_s: float
-    baseline_s: float
+    ours: Sequence[float]  # the seconds of each round
+    baseline: Sequence[float]
     work: Work | None = None
+
+    @property
+    def ours_s(self) -> float:
+        return statistics.median(self.ours)
+
+    @property
+    def baseline_s(self) -> float:
+        return statistics.median(self.baseline)
 
     @property
     def ratio(self) -> float:
         return self.baseline_s / self.ours_s
+
+    @property
+    def spread(self) -> tuple[float, float]:
+        """The lowest and the highest ratio within one round."""
+        ratios = [theirs / ours for ours, theirs in zip(self.ours, self.baseline, strict=True)]
+        return min(ratios), max(ratios)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -45,9 +60,9 @@ def side_by_side(
     name: str,
     ours: Callable[[], float],
     baseline: Callable[[], float],
-    rounds: int,
+    rounds: int = FEWEST_ROUNDS,
     work: Work | None = None,
 ) -> Result:
-    """Run both sides in turn and take the medians. Each returns the seconds that it took."""
+    """Run both sides in turn. Each returns the seconds that it took."""
     our_times, baseline_times = zip(*[(ours(), baseline()) for _ in range(rounds)], strict=True)
-    return Result(name, statistics.median(our_times), statistics.median(baseline_times), work)
+    return Result(name, our_times, baseline_times, work)

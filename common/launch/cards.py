@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import torch
 
 from common.errors import DeviceFault, describe
+from common.store.provenance import processor
 from common.training.bf16 import has_native_bf16
 from common.training.process import prepare_process
 
@@ -28,6 +29,13 @@ def card_id(name: str) -> str:
     selected = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     entry = selected[index].strip() if (index := torch.device(name).index) < len(selected) else ""
     return entry.replace("/", "-") if entry.startswith("MIG-") else f"GPU-{uuid}"
+
+
+def hardware(device: torch.device) -> str:
+    """Name the card, or the processor with the instructions that torch uses on it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{processor()} with {torch.backends.cpu.get_cpu_capability()}"
 
 
 def tried_device(name: str) -> torch.device:

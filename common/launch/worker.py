@@ -18,13 +18,13 @@ from common.experiment.study import MATMUL_PRECISIONS, load
 from common.files import digest, write_with
 from common.grouping import group_by
 from common.launch import precision
-from common.launch.cards import tried_device
+from common.launch.cards import hardware, tried_device
 from common.launch.extend import start_from_shorter_run
 from common.launch.job import Failures, Job, launched_runs, read_job
 from common.launch.machine import check_before_job
 from common.launch.packs import earlier_packs
 from common.launch.run_writer import MustRetrain, RunWriter
-from common.store.provenance import commit, processor, versions, withheld_commit
+from common.store.provenance import commit, versions, withheld_commit
 from common.store.runs import SNAPSHOTS, Run
 from common.tracking.runs import Tracker
 from common.training import checkpoints
@@ -208,10 +208,9 @@ class _Worker:
         wants_pack = compiled or job.options.launch.pack_of_one
         packed = len(job.cells) > 1 or (wants_pack and not_packed is None)
         packed = checkpoints.is_packed(first.work) if start and len(job.cells) == 1 else packed
-        card = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None
         execution = {
-            "device": card or "cpu",
-            "hardware": card or f"{processor()} with {torch.backends.cpu.get_cpu_capability()}",
+            "device": hardware(self.device) if self.device.type == "cuda" else "cpu",
+            "hardware": hardware(self.device),
             "threads": job.options.launch.cores,
             "precision": trainer.precision,
             "compiled": compiled,

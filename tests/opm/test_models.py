@@ -9,7 +9,8 @@ from torch._dynamo.utils import counters
 
 from benchmarks.opm_step import check_agreement
 from benchmarks.plain_layers import plain_names
-from benchmarks.plain_opm import PlainOpm, plain_inputs
+from benchmarks.plain_opm import GatheredOpm, PlainOpm
+from benchmarks.plain_opm_job import plain_cell
 from common.experiment.library import experiment
 from common.models import lookup
 from common.training.alone import train_alone
@@ -44,8 +45,8 @@ def trained(recipes, data, folder, device=CPU, **options):
     return [member.fit.model.eval() for member in members]
 
 
-def plain_copy(recipe, model):
-    plain = PlainOpm(architecture(recipe.model), recipe.condition)
+def plain_copy(recipe, model, kind=PlainOpm):
+    plain = kind(architecture(recipe.model), recipe.condition)
     plain.load_state_dict(plain_names(model.state_dict()))
     return plain
 
@@ -72,7 +73,18 @@ def test_logits_and_gradients_match_the_plain_implementation(data, arguments):
         if parameter.ndim == 1:
             parameter.data += 0.1 * torch.randn_like(parameter)
     batch = torch.from_numpy(fit.sampler.block(0)[0])
-    check_agreement(fit, plain_copy(recipe, fit.model), plain_inputs(data.read("train")), batch)
+    for kind in (PlainOpm, GatheredOpm):
+        fit.model.zero_grad()
+        rows = kind.inputs(data.read("train"))
+        check_agreement(fit, plain_copy(recipe, fit.model, kind), rows, batch)
+
+
+def test_the_benchmarks_plain_job_trains_to_the_same_model(data, tmp_path):
+    steps = ("trainer.max_steps=12", "trainer.warmup_steps=3", "trainer.validate_every=12")
+    recipe, rows = recipe_of("condition=proc_untied", *steps), data.read("validation")
+    (ours,), plain = trained([recipe], data, tmp_path), plain_cell(recipe, data, compiled=False)
+    expected = plain(plain.inputs(rows))
+    torch.testing.assert_close(logits_of(ours, encode(rows)), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.slow
@@ -80,7 +92,7 @@ def test_training_matches_a_plain_loop_with_torchs_adamw_and_clipping(data, tmp_
     recipe = recipe_of(
         "condition=proc_untied", "trainer.max_steps=8", "trainer.warmup_steps=2", "trainer.clip=0.1"
     )
-    fit, rows, settings = train(recipe, data), plain_inputs(data.read("train")), recipe.trainer
+    fit, rows, settings = train(recipe, data), PlainOpm.inputs(data.read("train")), recipe.trainer
     plain = plain_copy(recipe, fit.model)
     start = plain(rows).detach()
     optimizer = torch.optim.AdamW(
@@ -121,7 +133,7 @@ def test_a_member_of_a_pack_matches_itself_alone_with_dropout(data, tmp_path, co
 def test_the_forms_that_are_compiled_for_a_gpu_match_the_plain_implementation(data, monkeypatch):
     monkeypatch.setattr(lookup, "is_compiling_for_gpu", lambda x: True)
     recipe = recipe_of("condition=opm_shared", "model.layers=2")
-    fit, rows = train(recipe, data), plain_inputs(data.read("train"))
+    fit, rows = train(recipe, data), PlainOpm.inputs(data.read("train"))
     batch = torch.from_numpy(fit.sampler.block(0)[0])
     check_agreement(fit, plain_copy(recipe, fit.model), rows, batch)
 
@@ -236,7 +248,7 @@ def test_unselected_facts_cannot_change_a_logit(data):
         return changed
 
     plain = plain_copy(recipe, model)
-    for logits in (lambda t: logits_of(model, encode(t)), lambda t: plain(plain_inputs(t))):
+    for logits in (lambda t: logits_of(model, encode(t)), lambda t: plain(PlainOpm.inputs(t))):
         assert torch.equal(logits(replaced(selected=False)), logits(rows))
         assert (logits(replaced(selected=True)) != logits(rows)).any(dim=1).all()
 

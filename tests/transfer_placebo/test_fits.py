@@ -1,6 +1,12 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 import torch
 
+from benchmarks.placebo_grid_jax import as_jax_fit
 from benchmarks.plain_decoder import PlainDecoder
 from benchmarks.plain_layers import plain_names
 from benchmarks.plain_lightning import plain_fit
@@ -86,6 +92,19 @@ def test_the_benchmarks_baseline_trains_to_the_same_model(member):
         tokens[:, :-1]
     ).log_softmax(2)
     torch.testing.assert_close(scores(ours.fit.model, tokens), theirs, atol=1e-3, rtol=0)
+
+
+@pytest.mark.slow
+def test_the_jax_baseline_trains_to_the_same_model(member, tmp_path):
+    ours = member("trainer.max_steps=12", "trainer.warmup_steps=3")
+    fit = as_jax_fit(ours.recipe, ours.data)
+    (tmp_path / "0.fit").write_bytes(pickle.dumps(fit))
+    # JAX runs in a process of its own, since its threads would make later forks unsafe.
+    subprocess.run([sys.executable, "-m", "benchmarks.jax_placebo", tmp_path], check=True)
+    run(ours)
+    theirs = torch.from_numpy(np.load(tmp_path / "0.npy")).log_softmax(1)
+    expected = [ours.fit.model(torch.tensor(prompts), 1)[0][:, 0] for prompts in fit.prompts]
+    torch.testing.assert_close(theirs, torch.cat(expected), atol=1e-3, rtol=0)
 
 
 def test_with_a_copy_head_cached_decoding_and_shared_prefixes_match_a_whole_pass(member):
