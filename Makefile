@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 TABLES := $(subst /,-,$(patsubst conf/experiment/%.yaml,table/%,$(wildcard conf/experiment/*/*.yaml)))
 
-.PHONY: help setup quick test test-slow lint bench gpu-check scaling paper dashboard $(TABLES)
+.PHONY: help setup quick test test-slow lint docs bench gpu-check scaling paper dashboard $(TABLES)
 
 help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-10s %s\n", $$1, $$2}'
@@ -28,6 +28,9 @@ lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY) ## write the figures in results/ into the docs
+	$(BIN)/cog -r -P -I docs -p "import recorded" $(ARGS) README.md docs/*.md
 
 bench: $(READY) ## time the fast paths beside plain baselines; writes outputs/bench.json
 	$(BIN)/python -m benchmarks $(ARGS)

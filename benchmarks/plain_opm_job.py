@@ -25,10 +25,10 @@ CHUNK = 512  # rows in a forward pass
 
 
 @torch.no_grad()
-@torch.compiler.set_stance("force_eager")  # chunks hold varying numbers of facts
 def answers(model: GatheredOpm, rows: Batch) -> Tensor:
-    chunks = torch.arange(len(rows["query"])).split(CHUNK)
-    return torch.cat([model({k: v[index] for k, v in rows.items()}).argmax(1) for index in chunks])
+    chunks = zip(*(value.split(CHUNK) for value in rows.values()), strict=True)
+    with torch.compiler.set_stance("force_eager"):  # chunks hold varying numbers of facts
+        return torch.cat([model(dict(zip(rows, c, strict=True))).argmax(1) for c in chunks])
 
 
 def plain_cell(recipe: OpmRecipe, data: Dataset, compiled: bool = True) -> GatheredOpm:

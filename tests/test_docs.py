@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -155,6 +156,11 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_generated_figures_are_those_of_the_recorded_results():
+    options = ["--check", "--diff", "-P", "-I", "docs", "-p", "import recorded"]
+    subprocess.run([sys.executable, "-m", "cogapp", *options, *PAGES], cwd=CHECKOUT, check=True)
 
 
 def test_each_command_that_needs_other_machines_has_a_test_on_stand_ins():
