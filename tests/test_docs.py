@@ -159,6 +159,7 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_generated_figures_are_those_of_the_recorded_results():
+    assert any("[[[cog" in page.read_text() for page in PAGES)
     options = ["--check", "--diff", "-P", "-I", "docs", "-p", "import recorded"]
     subprocess.run([sys.executable, "-m", "cogapp", *options, *PAGES], cwd=CHECKOUT, check=True)
 

@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from common.commands.request import Request
-from common.experiment.recorded import cost_of, is_current, recorded
+from common.experiment.recorded import Record, is_current, recorded
 
-SHOWN = ("commit", "finished", "hardware", "worker_seconds")
+SHOWN = ("confirmatory", "commit", "finished", "hardware", "worker_seconds")
 
 
 def main(request: Request) -> None:
@@ -25,7 +25,12 @@ def main(request: Request) -> None:
     width = max(len(row["experiment"]) for row in rows)
     for row in rows:
         line = f"{row['experiment']:<{width}}  {row['description']}"
-        if record := row["recorded"]:
-            code = "today's code" if record["current"] else f"other code ({record['commit']})"
-            line += f" [Recorded by {code}: {cost_of(record)}]"
-        print(line)
+        print(f"{line} [{_in_brief(row['recorded'])}]" if row["recorded"] else line)
+
+
+def _in_brief(record: Record) -> str:
+    seconds = record["worker_seconds"]
+    cost = f"{seconds / 60:,.0f} worker-minutes" if seconds > 90 else f"{seconds} worker-seconds"
+    code = "today's code" if record["current"] else "other code or settings"
+    standing = "" if record["confirmatory"] else " as exploratory"
+    return f"Recorded{standing} by {code}: {cost} on {record['hardware']}"

@@ -1,7 +1,7 @@
 """`withheld record`: write a finished plan's result to `results/`, to be kept with its code."""
 
 import json
-import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from common.store.ledger import Ledger
 from common.store.provenance import is_committed, is_installed
 
 MAIN_FIGURES = 2
+LEDGER = "ledger.json"
 
 
 def main(request: Request) -> None:
@@ -52,18 +53,26 @@ def _record(experiment: Experiment) -> Path:
     folder = folder_of(experiment.compose, experiment.name)
     if is_installed(folder):
         raise UsageError(f"{folder} is part of the installed package. Record in a checkout.")
-    report = assemble(experiment, as_replication=False)
-    record, last = _summary(experiment, report), recorded(experiment.compose, experiment.name)
+    report, last = assemble(experiment), recorded(experiment.compose, experiment.name)
+    record, files = _summary(experiment, report), _files(experiment, report)
+    if last and experiment.is_plan_of(last):  # A new store has forgotten its labels' history.
+        record["confirmatory"] &= last["confirmatory"]
+        files |= {path.name: path.read_bytes() for path in folder.glob(LEDGER)}
+    written = {*last["files"], RECORD} if last else set()
+    old = [path for name in written | {*files, RECORD} if (path := folder / name).exists()]
     same_runs = last is not None and last["trainings"] == record["trainings"]
-    if (old := [*folder.rglob("*.*")]) and not (same_runs or (last and is_committed(old))):
+    ours = same_runs and all(str(path.relative_to(folder)) in written for path in old)
+    if old and not (ours or is_committed(old)):
         raise UsageError(
-            f"{folder} holds files that would be lost: they are no record that git has as it is. "
+            f"{folder} holds files that would be lost, and git does not have them as they are. "
             "Move or commit them."
         )
-    files = _files(experiment, report) | {RECORD: record_bytes(record)}
-    shutil.rmtree(folder, ignore_errors=True)
-    for name, content in files.items():
+    for path in old:
+        path.unlink()
+    for name, content in (files | {RECORD: record_bytes(record | {"files": [*files]})}).items():
         write_bytes(folder / name, content)
+    if not record["confirmatory"]:
+        print(f"{experiment.name} is recorded as exploratory. {report.standing}", file=sys.stderr)
     return folder
 
 
@@ -77,7 +86,7 @@ def _files(experiment: Experiment, report: Report) -> dict[str, bytes]:
         files["scores.csv"] = as_csv(Table("", "", [*map(str, scores)], rows, "")).encode()
     openings = Ledger.of(experiment.root, experiment.study.name).openings()
     if first := next(filter(experiment.is_plan_of, openings), None):
-        files["ledger.json"] = record_bytes({k: v for k, v in first.items() if k != "file"})
+        files[LEDGER] = record_bytes({k: v for k, v in first.items() if k != "file"})
     return files
 
 
@@ -89,6 +98,7 @@ def _summary(experiment: Experiment, report: Report) -> Record:
     return {
         "plan": experiment.identity,
         "whole_plan": experiment.whole_plan,
+        "confirmatory": report.confirmatory,
         "trainings": trainings_of(report.runs),
         "commit": report.provenance["Trained at commit"],
         "finished": max(manifest["finished"] for manifest in manifests)[:10],
@@ -102,8 +112,8 @@ def _summary(experiment: Experiment, report: Report) -> Record:
 
 def _source(experiment: Experiment) -> dict[str, Any]:
     study, compose = experiment.study, experiment.compose
-    stages = (study.generate, study.train, study.predict, study.analyse, study.recipe, study.plan)
-    targets = {*TRAINING, *PREDICTING, *(stage.target for stage in stages)}
+    stages = (study.generate, study.train, study.predict, study.analyse, study.report)
+    targets = {*TRAINING, *PREDICTING, *(s.target for s in (*stages, study.recipe, study.plan))}
     targets = targets.union(*map(_targets_of, experiment.cells))
     return describe_source(compose, sorted(targets), sorted(compose.included(experiment.choices)))
 

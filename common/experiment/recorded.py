@@ -1,5 +1,6 @@
 """An experiment's recorded result, which lies in `results/` beside the folder of its config."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from common.code.reach import code_of
 from common.errors import WithheldError
 from common.experiment.composer import Composer
 from common.files import digest, read_record
+from common.store.provenance import UNKNOWN
 
 RECORD = "record.json"
 Record = dict[str, Any]
@@ -19,10 +21,13 @@ def folder_of(compose: Composer, name: str) -> Path:
 
 
 def recorded(compose: Composer, name: str) -> Record | None:
+    """A damaged record is left out with a warning, since no other result depends on it."""
     path = folder_of(compose, name) / RECORD
-    return (
-        read_record(path, "Restore it from git, or delete its folder.") if path.exists() else None
-    )
+    try:
+        return read_record(path, "Restore it from git.") if path.exists() else None
+    except WithheldError as error:
+        print(f"warning: the recorded result is left out. {error}", file=sys.stderr)
+        return None
 
 
 def describe_source(
@@ -47,6 +52,7 @@ def is_current(compose: Composer, record: Mapping[str, Any]) -> bool:
         return False
 
 
-def cost_of(record: Mapping[str, Any]) -> str:
-    minutes = record["worker_seconds"] / 60
-    return f"{minutes:,.{int(minutes < 10)}f} worker-minutes on {record['hardware']}"
+def description_of(record: Mapping[str, Any]) -> str:
+    kind = "result" if record["confirmatory"] else "exploratory result"
+    commit = f", at commit {record['commit']}" * (record["commit"] != UNKNOWN)
+    return f"{kind} recorded on {record['finished']} ({record['hardware']}{commit})"

@@ -21,7 +21,7 @@ from common.store.provenance import commit
 from common.store.revisions import Revisions
 
 
-def assemble(experiment: Experiment, as_replication: bool = True) -> Report:
+def assemble(experiment: Experiment) -> Report:
     chosen = complete_runs(experiment.cells, mix=experiment.options.accept_stale)
     runs = verify_runs(chosen, whole=experiment.options.archive is None)
     check_writable(experiment.root)
@@ -59,7 +59,7 @@ def assemble(experiment: Experiment, as_replication: bool = True) -> Report:
         runs=runs,
         opened=grid.opened,
     )
-    return beside_recorded(report, experiment) if as_replication else report
+    return beside_recorded(report, experiment)
 
 
 def _remarks_on_runs(experiment: Experiment, chosen: Chosen, mixed: bool) -> Iterator[str]:

@@ -36,7 +36,8 @@ _RELATIONS = "|".join(
     predecessor successor sequel prequel remake""".split()  # noqa: SIM905
 )
 _POINTER = (
-    "(?:according to|from|(?:it is |it should be |look )?in|(?:please )?(?:check|consult|see|use))"
+    "(?:according to|from|(?:it is |it should be |look )?in|(?:please )?(?:check|consult|see|use)"
+    "|i am reading|a question for)"
 )
 _RELATED = re.compile(
     rf"\b{SUBJECT}'s (?:\w+ )?({_RELATIONS})s?\b|\b({_RELATIONS})s? (?:of|to) {SUBJECT}\b"
@@ -57,12 +58,12 @@ def without_directory(question: str, directory: Directory) -> str:
 
     The model would read those as a part of the name or of the property.
     """
-    line, mention = " ".join(question.split()), rf"the {re.escape(directory.name)} directory\b"
-    for pattern in (rf"\b{_POINTER} {mention}[,.:]?", rf"^[^.?!:]*\b{mention}[.:!] "):
-        shorter = " ".join(re.sub(pattern, "", line, flags=re.IGNORECASE).split())
-        if shorter != line and directory.people_in(shorter) == directory.people_in(line):
-            return shorter
-    return line
+    line, name = " ".join(question.split()), re.escape(directory.name)
+    phrase = rf"\b{_POINTER} the {name} directory\b(?!['\u2019]| of\b)"
+    # A whole clause goes with its last mark. The end of a clause leaves that mark behind.
+    pattern = rf"(?:^|(?<=[.?!] )){phrase}[,.:]?|\s?{phrase}(?:\.$)?"
+    shorter = " ".join(re.sub(pattern, "", line, flags=re.IGNORECASE).split())
+    return shorter if directory.people_in(shorter) == directory.people_in(line) else line
 
 
 def without_kind(span: str, listed: Iterable[str]) -> str:

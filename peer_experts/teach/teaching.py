@@ -24,7 +24,7 @@ from peer_experts.serving.graph import GraphWeights, write_graph
 from peer_experts.teach.drill import DrilledExpert, UntilAllAreKnown
 
 BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
-CHECKS = 15  # in the most updates that may be made
+CHECKS = 15  # of every fact, in the usual number of updates
 LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
 CHECKPOINT_FORMAT = 3  # Checkpoints of another format are not resumed.
 
@@ -92,7 +92,8 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
 
 
 def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettings:
-    updates = job.updates or max(MIN_UPDATES, math.ceil(VIEWS_PER_FACT * facts / BATCH_SIZE))
+    usual = max(MIN_UPDATES, math.ceil(VIEWS_PER_FACT * facts / BATCH_SIZE))
+    updates = job.updates or usual
     lr = job.lr or LR_TIMES_WIDTH / width
     values = {
         "max_steps": updates,
@@ -103,7 +104,7 @@ def _trainer_settings(job: TeachingJob, facts: int, width: int) -> TrainerSettin
         "betas": (0.9, 0.95),
         "weight_decay": 0,
         "clip": 1.0,
-        "validate_every": math.ceil(updates / CHECKS),
+        "validate_every": math.ceil(min(updates, usual) / CHECKS),
         "precision": "bf16" if has_native_bf16(job.device) else "32",
     }
     return checked(TrainerSettings, values)

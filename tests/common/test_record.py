@@ -40,6 +40,7 @@ def test_a_recorded_result_is_listed_until_its_code_or_its_config_changes(toy):
         ("toy_study/stages.py", "def train(", "@(lambda stage: stage)\ndef train("),
         ("toy_study/stages.py", "def train(", "def train(("),
         ("toy_study/analysis.py", "def analyse(", "def renamed("),
+        ("toy_study/analysis.py", "def report(", "@(lambda stage: stage)\ndef report("),
         ("conf/experiment/toy/circle.yaml", "max_steps: ", "max_steps: 1"),
     ]:
         toy.edit(name, old, new)
@@ -68,6 +69,23 @@ def test_another_run_of_a_recorded_plan_is_shown_beside_it(toy):
     other("record")
     assert "replication" not in other.json("report")["standing"]
     assert "replication" in toy.json("report")["standing"]
+    assert contents(folder)["ledger.json"] == before["ledger.json"]
+    shutil.rmtree(other.folders()[0])
+    assert "runs are the recorded ones" in other.train()["standing"]
+
+
+def test_recording_again_keeps_other_files_and_a_damaged_record_stops_no_report(toy):
+    toy.train()
+    folder = toy.source / "results/toy/circle"
+    folder.mkdir(parents=True)
+    (folder / "NOTES").write_text("mine")
+    for _ in range(2):
+        toy("record")
+        assert (folder / "NOTES").read_text() == "mine"
+    (folder / "record.json").write_text("<<<<<<< HEAD")
+    assert "recorded result is left out" in toy("report").err
+    assert listed(toy) is None
+    assert "would be lost" in toy("record", status=2).err
 
 
 def test_a_departure_from_the_plan_is_not_recorded(toy):

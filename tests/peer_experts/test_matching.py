@@ -162,9 +162,12 @@ def test_a_graph_taught_with_a_stored_prompt_opens_with_the_matching_interpreter
         ("job ada please check the crew (a) directory.", "job ada"),
         ("In the Crew (A) directory, which town is Ada in?", "which town is Ada in?"),
         ("Ada. Give her job from the Crew (A) directory.", "Ada. Give her job"),
-        ("I have the Crew (A) directory.  What does Ada use?", "What does Ada use?"),
+        ("I am reading the Crew (A) directory.  What does Ada use?", "What does Ada use?"),
         ("Ada's job, says the Crew (A) directory: what is it?", None),
-        ("What is in the home directory of Ada?", None),
+        ("Salary as per the Crew (A) directory: Ada", None),
+        ("What is in the Crew (A) directory of Ada?", None),
+        ("What is Ada's job in the Crew (A) directory's records?", None),
+        ("Look for Ada in the Crew (A) directory. Job?", "Look for Ada. Job?"),
     ],
 )
 def test_words_about_where_to_look_are_no_part_of_the_question(question, rest):
