@@ -92,7 +92,7 @@ def _files(experiment: Experiment, report: Report) -> dict[str, bytes]:
 
 def _summary(experiment: Experiment, report: Report) -> Record:
     manifests = [finished.run.manifest for finished in report.runs]
-    hardware = {manifest.get("hardware") or manifest["device"] for manifest in manifests}
+    hardware = {manifest["hardware"] for manifest in manifests if "hardware" in manifest}
     runs = {finished.run for finished in report.runs}
     made_by_this_code = all(cell.run in runs for cell in experiment.cells)
     return {
@@ -102,7 +102,7 @@ def _summary(experiment: Experiment, report: Report) -> Record:
         "trainings": trainings_of(report.runs),
         "commit": report.provenance["Trained at commit"],
         "finished": max(manifest["finished"] for manifest in manifests)[:10],
-        "hardware": ", ".join(sorted(hardware)),
+        "hardware": ", ".join(sorted(hardware or {manifest["device"] for manifest in manifests})),
         "worker_seconds": round(sum(manifest["seconds"] for manifest in manifests), 1),
         "source": _source(experiment) if made_by_this_code else None,
         "verdicts": report.summary()["verdicts"],
