@@ -26,12 +26,8 @@ def test_text_stays_text_in_html(toy):
     page = Path(toy.train()["dir"], "report.html").read_text()
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
-    assert (
-        page.index("Verdicts")
-        < page.index("Tables")
-        < page.index("data:image/png")
-        < page.index("Provenance")
-    )
+    order = ['class="answer"', "data:image/png", 'id="table-', "Verdicts", "Provenance"]
+    assert sorted(order, key=page.index) == order
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
