@@ -10,8 +10,7 @@ from peer_experts.recipe import BASELINES, MATCHING, SKILLS, Stage
 from peer_experts.results.figures import LABELS, figures
 
 PUBLISHED = published("peer_experts")
-COUNTS = dict(zip(("correct", "expert_alone", "parent_alone"), LABELS.values(), strict=True))
-COUNTS |= {name: f"{label}, then expert" for name, label in BASELINES.items()}
+COUNTS = {"correct" if name == "graph" else name: label for name, label in LABELS.items()}
 SHOWN_WORDINGS = 12
 
 

@@ -42,11 +42,14 @@ def test_every_experiment_runs_at_a_tiny_scale_and_gives_its_claims(lab, llama, 
     tiny = (*by_study[declared.study.name], *SMALLER.get(name, ()))
     if name in ("peer_experts/typed", "peer_experts/methods"):
         tiny += (f"graph.baseline_encoder={llama}",)
-    report = lab.train(f"experiment={name}", "seed=0", "data.seed=1", *tiny)
+    line = (f"experiment={name}", "seed=0", "data.seed=1", *tiny)
+    report = lab.train(*line)
     assert report["verdicts"] == dict.fromkeys(declared.study.claims, "not_evaluable")
     assert not report["confirmatory"]
     assert Path(report["dir"], "report.html").exists()
     assert (lab.root / "ledger").exists() == (name != "opm/pilot" and "experts" not in name)
+    scores = experiment(*line, f"root={lab.root}").findings().unit_scores()
+    assert scores.select_dtypes("number").empty == (name == "opm/pilot")
 
 
 @pytest.mark.slow

@@ -7,9 +7,11 @@ from matplotlib.figure import Figure as Canvas
 
 from common.results import Figure, colour
 from peer_experts.data.people import FIELDS
+from peer_experts.recipe import BASELINES
 from peer_experts.results.scores import ANSWER_COLUMNS, ScoredGraph
 
 LABELS = {"graph": "with the interpreter", "expert_alone": "expert alone", "parent_alone": "parent"}
+LABELS |= {name: f"{label}, then expert" for name, label in BASELINES.items()}
 
 
 def figures(graph: ScoredGraph) -> Iterator[Figure]:
@@ -24,11 +26,10 @@ def _answers(graph: ScoredGraph, canvas: Canvas) -> None:
     panels = canvas.subplots(1, len(graph.splits), sharey=True, squeeze=False)[0]
     for axes, split in zip(panels, graph.splits, strict=True):
         rows = graph.known(split)
-        colours = [colour(answerer, [*ANSWER_COLUMNS]) for answerer in ANSWER_COLUMNS]
-        bars = axes.barh([*LABELS.values()], rows[[*ANSWER_COLUMNS]].mean(), color=colours)
-        axes.bar_label(
-            bars, [f"{rows[answerer].sum():,}" for answerer in ANSWER_COLUMNS], padding=3
-        )
+        shown = [answerer for answerer in LABELS if answerer in rows]
+        colours = [colour(answerer, [*LABELS]) for answerer in shown]
+        bars = axes.barh([LABELS[name] for name in shown], rows[shown].mean(), color=colours)
+        axes.bar_label(bars, [f"{rows[answerer].sum():,}" for answerer in shown], padding=3)
         axes.set(title=f"{split}, of {len(rows):,}", xlabel="accuracy", xlim=(0, 1.15))
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
     panels[0].invert_yaxis()
