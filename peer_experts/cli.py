@@ -85,12 +85,9 @@ def _teach(options: argparse.Namespace) -> None:
 
     from peer_experts.teach.teaching import TeachingJob, teach
 
-    def show(row: dict[str, float]) -> None:
-        print(f"update {row['step']:,}: {row['score/facts']:.1%} learned", file=sys.stderr)
-
     models, device = (options.interpreter, options.parent), "cuda:0" if visible_gpus() else "cpu"
     job = TeachingJob(name, facts, *models, device, options.updates, options.lr)
-    unlearned = teach(job, folder, show).unlearned
+    unlearned = teach(job, folder, lambda line: print(line, file=sys.stderr)).unlearned
     print(f"The expert knows {count - len(unlearned):,} of {count:,} facts. It is in {folder}.")
     if unlearned:
         examples = "; ".join(f"the {field} of {person}" for person, field in unlearned[:5])

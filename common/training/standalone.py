@@ -20,6 +20,7 @@ def train_in_folder(
     folder: Path,
     on_validation: Callable[[dict[str, float]], None] = lambda scores: None,
     if_diverged: str = "",
+    on_step: Callable[[int], None] = lambda step: None,
 ) -> None:
     """Train `fit.model` as a cell would be trained, resuming from any checkpoint in `folder`.
 
@@ -30,4 +31,4 @@ def train_in_folder(
         raise WithheldError(f"{cause} {if_diverged}".strip())
 
     member = Member(fit, settings, device, folder, on_validation, fail)
-    train_alone(member, start=max(checkpoints.saved_steps(folder)))
+    train_alone(member, start=max(checkpoints.saved_steps(folder)), on_step=on_step)

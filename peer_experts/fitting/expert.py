@@ -13,7 +13,7 @@ from torch import Tensor
 from common.fit import Batch, MemberCallback, keep_freed_memory
 from common.study import WEIGHTS, Run, Workspace
 from peer_experts.fitting.corpus import Corpus, document_indices
-from peer_experts.fitting.frozen_states import PASS_NODES, FrozenStates
+from peer_experts.fitting.frozen_states import PASS_NODES, FrozenStates, OnRead
 from peer_experts.llama.document_tree import DocumentTree
 from peer_experts.llama.layers import EXPERT_LAYERS, LlamaLayers, layer_of
 from peer_experts.llama.prefix_tree import batches
@@ -37,13 +37,14 @@ class ExpertModule(LightningModule):
         folder: Path,
         divergence: float = 0,
         margin: float = 0,
+        on_read: OnRead = lambda documents: None,
     ) -> None:
         super().__init__()
         keep_freed_memory(of_any_size=True)
         self.corpus, self.divergence, self.margin = corpus, divergence, margin
         # A run that starts over on another device may do so in another precision.
         states_file = folder / f"frozen-{parent.norm.weight.dtype}.safetensors"
-        self.frozen = FrozenStates(parent, corpus.documents, states_file)
+        self.frozen = FrozenStates(parent, corpus.documents, states_file, on_read)
         first, tensors = parent.config.num_hidden_layers - EXPERT_LAYERS, parent.state_dict()
         ends = {name: t for name, t in tensors.items() if layer_of(name) is None}
         last = {n: t.float().clone() for n, t in tensors.items() if (layer_of(n) or 0) >= first}

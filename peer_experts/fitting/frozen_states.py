@@ -1,6 +1,6 @@
 """The output of the frozen layers below the expert, computed once for all of training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +16,17 @@ from peer_experts.llama.prefix_tree import batches
 from peer_experts.llama.pretrained import read_tensors
 
 PASS_NODES = 1024  # the most nodes in one forward pass
+OnRead = Callable[[int], None]  # is told how many documents have been read so far
 
 
 class FrozenStates:
     """Every document's hidden states, kept in `file` so that a resumed run can reuse them."""
 
-    def __init__(self, parent: LlamaLayers, documents: Sequence[Document], file: Path) -> None:
+    def __init__(
+        self, parent: LlamaLayers, documents: Sequence[Document], file: Path, on_read: OnRead
+    ) -> None:
         if not file.exists():
-            computed = _run_frozen_layers(parent, documents)
+            computed = _run_frozen_layers(parent, documents, on_read)
             write_with(file, lambda path: safetensors.torch.save_file(computed, path))
         tensors = dict(read_tensors(file))
         self._states = tensors["states"].to(parent.norm.weight.device)  # [node, width]
@@ -39,7 +42,9 @@ class FrozenStates:
 
 
 @torch.no_grad()
-def _run_frozen_layers(parent: LlamaLayers, documents: Sequence[Document]) -> dict[str, Tensor]:
+def _run_frozen_layers(
+    parent: LlamaLayers, documents: Sequence[Document], on_read: OnRead
+) -> dict[str, Tensor]:
     """`states` [node, width], and `rows`: the row of `states` for each token of each document."""
     states, size = [], 0
     rows: dict[int, np.ndarray] = {}
@@ -48,5 +53,6 @@ def _run_frozen_layers(parent: LlamaLayers, documents: Sequence[Document]) -> di
         states.append(parent(parent.embed(tree.tokens), tree.chunk, before_expert=True).cpu())
         rows |= {n: size + path for n, path in zip(indices, tree.paths, strict=True)}
         size += len(tree.tokens)
+        on_read(len(rows))
     in_order = np.concatenate([rows[index] for index in range(len(documents))])
     return {"states": torch.cat(states), "rows": torch.from_numpy(in_order)}

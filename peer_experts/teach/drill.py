@@ -28,8 +28,8 @@ SLOWEST = 0.1  # the share of the learning rate that is left when every fact is 
 
 
 class DrilledExpert(ExpertModule):
-    def __init__(self, parent: LlamaLayers, corpus: Corpus, folder: Path) -> None:
-        super().__init__(parent, corpus, folder)
+    def __init__(self, parent: LlamaLayers, corpus: Corpus, folder: Path, **options: Any) -> None:
+        super().__init__(parent, corpus, folder, **options)
         self.listed = torch.zeros(parent.config.vocab_size, dtype=torch.bool)
         self.listed[[token for document in corpus.documents for token in document.answer]] = True
         # For each fact, one less the chance of its answer when that was last asked.

@@ -5,6 +5,7 @@ The graph asks its expert only in the trained wording, so the expert is taught n
 
 import math
 import shutil
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ from peer_experts.teach.drill import DrilledExpert, UntilAllAreKnown
 BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
 CHECKS = 15  # of every fact, in the usual number of updates
 LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
+QUIET_SECONDS = 60  # after which the next sign of progress is shown
 CHECKPOINT_FORMAT = 3  # Checkpoints of another format are not resumed.
 
 
@@ -42,8 +44,30 @@ class TeachingJob:
     lr: float | None = None
 
 
-def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], None]) -> Directory:
-    """Train an expert and store its graph in `folder`. `on_row` is given each logged row.
+class _Progress:
+    """Shows each check, and between checks a line now and then."""
+
+    def __init__(self, show: Callable[[str], None], facts: int) -> None:
+        self.show, self.facts, self.shown = show, facts, time.monotonic()
+
+    def read(self, facts: int) -> None:
+        self._if_quiet(f"reading: {facts:,} of {self.facts:,} facts")
+
+    def updated(self, step: int) -> None:
+        self._if_quiet(f"update {step:,}")
+
+    def checked(self, row: dict[str, float]) -> None:
+        self.show(f"update {row['step']:,}: {row['score/facts']:.1%} learned")
+        self.shown = time.monotonic()
+
+    def _if_quiet(self, line: str) -> None:
+        if time.monotonic() - self.shown >= QUIET_SECONDS:
+            self.show(line)
+            self.shown = time.monotonic()
+
+
+def teach(job: TeachingJob, folder: Path, show: Callable[[str], None]) -> Directory:
+    """Train an expert and store its graph in `folder`. `show` is given lines of progress.
 
     An interrupted job resumes. A graph already in `folder` stays until the new one is complete.
     """
@@ -62,12 +86,14 @@ def teach(job: TeachingJob, folder: Path, on_row: Callable[[dict[str, float]], N
     work = folder.with_name(f".{folder.name}.{identity}")
     with file_lock(folder.with_name(f".{folder.name}.lock")):
         corpus = Corpus(parent.chat, {"questions": rows})
-        expert = DrilledExpert(
-            LlamaLayers(parent.config, parent.tensors(dtype, job.device)), corpus, work
-        )
+        progress = _Progress(show, len(rows))
+        whole = LlamaLayers(parent.config, parent.tensors(dtype, job.device))
+        expert = DrilledExpert(whole, corpus, work, on_read=progress.read)
+        del whole  # the frozen layers have done their work
         torch.manual_seed(0)
         fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [UntilAllAreKnown()])
-        train_in_folder(fit, settings, device, work, on_row, if_diverged="Try a lower --lr.")
+        advice = "Try a lower --lr."
+        train_in_folder(fit, settings, device, work, progress.checked, advice, progress.updated)
 
         missed = rows[~expert.known.numpy()]
         directory = Directory(

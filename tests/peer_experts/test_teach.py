@@ -104,12 +104,15 @@ def test_another_encoding_is_named(table):
 
 @pytest.mark.slow
 def test_a_fact_that_was_not_learned_is_said_so_and_a_failed_job_loses_nothing(
-    table, llama, tmp_path, capsys
+    table, llama, tmp_path, capsys, monkeypatch
 ):
+    monkeypatch.setattr("peer_experts.teach.teaching.QUIET_SECONDS", 0)
     teach = ["teach", str(table(CLEAN)), f"--root={tmp_path}", f"--interpreter={llama}"]
     assert cli.main(["ask", "Hello?", f"--root={tmp_path}"]) == 2
     assert cli.main([*teach, f"--parent={llama}", "--updates=1"]) == 0
-    assert "knows 0 of 3 facts" in capsys.readouterr().out
+    out, err = capsys.readouterr()
+    assert "knows 0 of 3 facts" in out
+    assert {"reading: 3 of 3 facts", "update 1", "update 1: 0.0% learned"} <= {*err.splitlines()}
     assert cli.main([*teach, f"--parent={llama}", "--lr=1e30", "--updates=8"]) == 1
     assert "lower --lr" in capsys.readouterr().err
     assert (
