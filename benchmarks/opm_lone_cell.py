@@ -10,6 +10,8 @@ from benchmarks.steps import CPU
 from benchmarks.timing import Result, side_by_side
 from common.experiment.generate import ensure_data
 from common.experiment.library import experiment
+from common.launch.node import NodeLauncher
+from common.launch.spare_cores import with_spare_cores
 from common.store.data import Dataset
 from common.training.process import prepare_process
 from opm.recipe import OpmRecipe
@@ -19,8 +21,9 @@ CELL = ("experiment=opm/paper", "condition=opm_shared", "seed=0", "data.seed=1")
 
 def measure() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as root:
-        grid = experiment(*CELL, f"root={root}")
-        (cell,), threads = grid.cells, grid.experiments()[0].options.launch.cores
+        declared = experiment(*CELL, f"root={root}").experiments()
+        (grid,) = with_spare_cores(declared, NodeLauncher(devices="cpu", slots_per_device=1))
+        (cell,), threads = grid.cells, grid.options.launch.cores
         ensure_data(cell)
         recipe, data = cell.recipe, Dataset(cell.data_folder)
         assert isinstance(recipe, OpmRecipe)

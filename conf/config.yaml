@@ -27,6 +27,7 @@ launch:
   compile: auto      # torch.compile the training step: true, false, or where it repays
   compile_from: {cpu: null, cuda: null}  # for `auto`: steps of one shape, for each worker
   threads: 1         # for each worker
+  most_threads: 1    # that a worker gets where there are more cores than cells
   fp32_fallback: false  # train a bf16 recipe in fp32 on a device that would only emulate bf16
   memory_gb: 8       # that a job needs, and so asks Slurm for
 

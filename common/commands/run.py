@@ -22,6 +22,7 @@ from common.launch.devices import Capacity
 from common.launch.machine import check_locks
 from common.launch.schedule import Missing, QueueLauncher, missing_cells, run_to_end, submit_all
 from common.launch.slurm_queue import tasks_of
+from common.launch.spare_cores import with_spare_cores
 from common.launch.stock import StockLauncher
 from common.settings import ADAMW, BF16, checked
 
@@ -34,7 +35,9 @@ def main(request: Request) -> None:
 
 def train_missing(request: Request, experiments: Sequence[Experiment]) -> bool:
     """Train the missing cells. Return False if they were only queued, as under Slurm."""
-    launcher, threads = _build_launcher(request), experiments[0].options.launch.cores
+    launcher = _build_launcher(request)
+    experiments = with_spare_cores(experiments, launcher)
+    threads = experiments[0].options.launch.cores
     capacity = launcher.capacity(threads)
     missing = missing_cells(experiments)
     for root in {experiment.root for experiment in experiments}:

@@ -39,6 +39,7 @@ class Launch(Settings):
     compile: StrictBool | Literal["auto"]
     compile_from: CompileFrom
     threads: Annotated[Count, Field(le=1024)] | Literal["all"]
+    most_threads: Annotated[Count, Field(le=1024)] = 1
     fp32_fallback: StrictBool = False
     memory_gb: Count = MEMORY_GB
 

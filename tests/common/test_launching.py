@@ -4,10 +4,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from joblib import cpu_count
 
 from common.experiment.library import experiment
 from common.launch.devices import Capacity, Slot
+from common.launch.node import NodeLauncher
 from common.launch.packs import form_packs, shape_of, worth_compiling
+from common.launch.spare_cores import with_spare_cores
 from tests.lab import IN_PROCESS, finish, wait_for
 
 TWO_WORKERS = "hydra.launcher.devices=[cpu:0,cpu:1]"
@@ -151,3 +154,32 @@ def test_a_step_is_compiled_only_where_each_worker_takes_enough_of_them(line, ca
     (grid,) = experiment(*f"experiment={line}".split()).experiments()
     shapes = worth_compiling(grid.cells, grid.options.launch, capacity)
     assert shapes == ({shape_of(grid.cells[0])} if compiled else set())
+
+
+@pytest.mark.parametrize(
+    ("cores", "seeds", "arguments", "threads"),
+    [
+        (16, 1, (), 4),
+        (16, 5, (), 3),
+        (16, 9, (), 1),
+        (2, 1, (), 2),
+        (2, 5, (), 1),
+        (16, 1, ("launch.most_threads=1",), 1),
+        (16, 9, ("launch.threads=2",), 2),
+    ],
+)
+def test_spare_cores_are_shared_among_the_cells(monkeypatch, cores, seeds, arguments, threads):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    cells = ("experiment=opm/paper", "condition=opm_shared", f"seed=range({seeds})")
+    declared = experiment(*cells, *arguments).experiments()
+    (shared,) = with_spare_cores(declared, NodeLauncher(devices="cpu", slots_per_device=1))
+    assert shared.options.launch.cores == threads
+    listed = NodeLauncher(devices=("cpu:0",), slots_per_device=1)
+    assert with_spare_cores(declared, listed) is declared
+
+
+@pytest.mark.slow
+def test_a_lone_cell_trains_on_the_spare_cores(toy):
+    line = ("seed=0", "condition=wide", "launch.most_threads=2", "hydra.launcher.devices=cpu")
+    assert finish(toy.start(*line)).status == 0
+    assert [manifest["threads"] for manifest in toy.manifests(*line)] == [min(2, cpu_count())]

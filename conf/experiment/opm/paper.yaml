@@ -21,3 +21,4 @@ trainer:
 
 launch:
   compile_from: {cpu: null}  # compiled, large fp32 products would lose oneDNN
+  most_threads: 4
