@@ -13,6 +13,7 @@ from common.models.initialisation import draw, initialise
 from common.models.linear import FLOP_FORMULAS, Linear
 from common.models.low_rank import LowRankUpdate
 from common.models.primitive import Architecture, Layout, PrimitiveNetwork, Rows
+from common.models.reader import StatementReader
 from common.models.sharing import SharedModules
 from common.models.symbolic import Atom, Rule, SymbolicOracle
 from common.models.text import CHUNK, Alphabet, answered, span_of
@@ -53,6 +54,7 @@ __all__ = [
     "Rule",
     "SharedModules",
     "Span",
+    "StatementReader",
     "SymbolicOracle",
     "TextDecoder",
     "TextTask",

@@ -8,6 +8,7 @@ training, and the study asks which networks solve them all the same.
     plan        the settings of the analysis
     inputs      stored examples as tensors, and a model's logits for them
     oracle      the operations as inference rules, which check the generator's labels
+    unaided     answering from the text alone, by a search that the network judges
     pilot       the analysis of the experiment `opm/pilot`, in place of `analyse`
     coverage    the analysis of the experiment `opm/coverage`, in place of `analyse`
     task/       what the task is and how its data is made, and how to add an operation

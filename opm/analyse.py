@@ -16,20 +16,24 @@ from opm.results.metrics import (
     cost_metrics,
     effect_metrics,
     leakage_metrics,
+    link_metrics,
     relation_metrics,
     seed_metrics,
 )
 from opm.results.scores import (
     ORACLE,
     Runs,
+    kinds_by_seed,
     labelled_predictions,
     recipe_of,
     score_runs,
     withheld_by_seed,
 )
+from opm.results.shortcuts import shortcuts_correct
 from opm.results.tuning import tune_each_condition
-from opm.results.verdicts import decide_aim, decide_control, decide_h1
-from opm.task.terms import TEST_SPLITS
+from opm.results.verdicts import decide_aim, decide_control, decide_each_kind, decide_h1
+from opm.task.examples import pair_numbers
+from opm.task.terms import CELLS, LINKS, TEST_SPLITS
 
 
 def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
@@ -39,19 +43,30 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     examples = {split: grid.labelled(data, split) for split in TEST_SPLITS}
     leakage_probes = data.manifest["evidence"]["probes"]
 
-    scores = score_runs(runs, examples)
+    links = {LINKS: grid.labelled(data, LINKS)} if LINKS in data.sealed_splits else {}
+    scores, withheld = score_runs(runs, examples | links), examples["recombination"]
+    shortcuts = shortcuts_correct(withheld, recipe_of(grid.runs[0]).unaided)
+    shortcuts = shortcuts.groupby(pair_numbers(withheld)).mean().rename(dict(enumerate(CELLS)))
     by_seed = withheld_by_seed(scores.accuracies).drop(columns=ORACLE, errors="ignore")
-    effects = effects_of(by_seed, scores.correct, examples["recombination"], plan)
+    effects = effects_of(by_seed, scores.correct, withheld, plan)
     metrics = {
         **accuracy_metrics(scores.accuracies),
         **effect_metrics(effects),
         **cost_metrics(runs),
         **leakage_metrics(leakage_probes),
         **relation_metrics(scores),
+        **link_metrics(scores, shortcuts),
         **calibration_and_spread_metrics(scores, by_seed),
         **seed_metrics(scores, effects.get(plan.rival), plan),
     }
-    verdicts = {"h1": decide_h1(effects.get(plan.rival), metrics, plan)}
+    if plan.treatment in by_seed:
+        metrics["accuracy/recombination/treatment"] = float(by_seed[plan.treatment].mean())
+    verdicts = {}
+    if plan.aim:
+        verdicts["aim"] = decide_aim(by_seed, plan.treatment, plan.aim.accuracy, plan)
+    if plan.aim and (each_kind := plan.aim.each_kind) is not None:
+        verdicts["each_kind"] = decide_each_kind(kinds_by_seed(scores.links), each_kind, plan)
+    verdicts["h1"] = decide_h1(effects.get(plan.rival), metrics, plan)
     for control in plan.controls:
         verdicts[f"beats/{control}"] = decide_control(control, effects.get(control), metrics, plan)
 
@@ -59,10 +74,10 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     if plan.help:
         treatment, rival = plan.help.treatment, plan.help.rival
         between, both = plan.between(treatment, rival), by_seed.filter([treatment, rival])
-        helped = effects_of(both, scores.correct, examples["recombination"], between).get(rival)
+        helped = effects_of(both, scores.correct, withheld, between).get(rival)
         metrics |= effect_metrics({"helped": helped} if helped else {})
         verdicts["helped"] = decide_h1(helped, metrics, between)
-        verdicts["aim"] = decide_aim(by_seed, plan.help, plan)
+        verdicts["aim"] = decide_aim(by_seed, treatment, plan.help.aim, plan)
 
     mechanism = None
     if plan.mechanism:
@@ -83,6 +98,8 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
         leakage_probes=leakage_probes,
         tunings=tunings,
         mechanism=mechanism,
+        links=scores.links,
+        shortcuts=shortcuts,
     )
 
 

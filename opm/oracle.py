@@ -11,7 +11,7 @@ BEFORE, SAME, LINK, DIRECT_IN, NESTED_IN, WITHIN = Relation
 RULES = [
     *(
         Rule(Operation.LOOKUP, (Atom(r, "a", "b"),), Atom(r, "a", "b"))
-        for r in (BEFORE, SAME, LINK)
+        for r in (BEFORE, SAME, LINK, NESTED_IN)
     ),
     Rule(Operation.LOOKUP, (Atom(DIRECT_IN, "x", "c"),), Atom(WITHIN, "x", "c")),
     *(Rule(Operation.REVERSE, (Atom(r, "a", "b"),), Atom(r, "b", "a")) for r in (SAME, LINK)),
@@ -37,5 +37,7 @@ def read_relation(tokens: Tensor) -> Tensor:
 
 
 class Oracle(SymbolicOracle):
-    def __init__(self, size: Architecture, layout: Layout, seed: int) -> None:
+    def __init__(
+        self, size: Architecture | None = None, layout: Layout = (), seed: int = 0
+    ) -> None:
         super().__init__(RULES, read_relation)

@@ -28,6 +28,13 @@ class Help(Settings):
     aim: Fraction  # the mean accuracy on withheld pairs that the treatment should reach
 
 
+class Aim(Settings):
+    """What the treatment should reach on withheld pairs, as lower bounds over seeds."""
+
+    accuracy: Fraction
+    each_kind: Fraction | None = None  # on each kind of strict false example
+
+
 class Plan(AnalysisPlan):
     treatment: Name
     rival: Name  # H1 is the treatment against this condition
@@ -46,6 +53,7 @@ class Plan(AnalysisPlan):
     tuned: tuple[str, ...] = ()  # grid axes whose values are chosen by validation scores
     tie: Fraction = 0.001  # validation scores this close are tied, and the lowest setting wins
     help: Help | None = None
+    aim: Aim | None = None
 
     def between(self, treatment: str, rival: str) -> Plan:
         """Return this plan with H1 asked of two other conditions."""
@@ -73,5 +81,7 @@ class Plan(AnalysisPlan):
             for points in by_condition.values()
         ):
             yield "effects are paired, so each condition needs the same seeds and settings"
+        if self.aim and self.help:
+            yield "it has two aims, in 'aim' and in 'help'"
         if missing := [key for key in self.tuned if any(key not in axes for axes, _ in grid)]:
             yield f"it tunes '{missing[0]}', which is not an axis of every grid"

@@ -36,6 +36,7 @@ class Data(DataSettings):
     examples_per_world: Count
     probe_limit: Fraction
     relation_corruptions: StrictBool = False  # adds false examples that change only a relation
+    strict: StrictBool = False  # each false example breaks one link of its rule
 
     @field_validator("withheld")
     @classmethod
@@ -69,6 +70,16 @@ class OpmRecipe(Recipe):
     selection_tolerance: Fraction
     coverage: Examples | None = None  # training examples used for each pair and label; None is all
     interchange: Fraction = 0.0  # the share of training facts that are in another domain's notation
+    unaided: StrictBool = False  # the tests give no operation, ids or evidence positions
+
+    @model_validator(mode="after")
+    def _labels_follow_from_the_text(self) -> Self:
+        if self.unaided and not self.data.strict:
+            raise ValueError(
+                "unaided=true needs data.strict=true: in the published task, other listed facts "
+                "may prove a query that is labelled false"
+            )
+        return self
 
     @model_validator(mode="after")
     def _coverage_can_be_supplied(self) -> Self:

@@ -5,6 +5,7 @@ from opm.results.accuracy_tables import accuracy_tables
 from opm.results.diagnostic_tables import diagnostic_tables
 from opm.results.figures import figures
 from opm.results.findings import OpmFindings
+from opm.results.link_tables import link_tables
 from opm.results.mechanism_tables import mechanism_tables
 from opm.results.tuning_table import tuning_table
 
@@ -12,7 +13,8 @@ PUBLISHED = published("opm")
 
 
 def report(findings: OpmFindings) -> Document:
-    tables = accuracy_tables(findings)
+    primary, *others = accuracy_tables(findings)
+    tables = [primary, *link_tables(findings), *others]
     if findings.mechanism:
         tables += mechanism_tables(findings.mechanism, findings.plan)
     if findings.plan.tuned:
@@ -32,13 +34,22 @@ def _remarks(findings: OpmFindings) -> list[str]:
         f"Withheld from training: {', '.join(recipe.data.withheld)}. These runs have width "
         f"{recipe.model.width}, depth {recipe.model.layers} and {recipe.trainer.max_steps:,} "
         "steps.",
+        *_about_the_task(findings),
+        *planning_remark(findings.metrics.get("seeds_to_detect"), "seeds", plan.margin, plan.level),
+    ]
+
+
+def _about_the_task(findings: OpmFindings) -> list[str]:
+    if findings.recipe.data.strict:
+        return ["Each false example breaks one link of its rule. No figure is published."]
+    return [
         f"Published figures are from {PUBLISHED['source']}: {PUBLISHED['size']}, on its own "
         "data. They were not measured here."
         if findings.is_published_task
         else "Some false examples change only a relation word. No figure is published.",
-        "No false example breaks only the start of a chain, and few need its middle link, so a "
-        "high score on CHAIN or LIFT does not show that a model learnt to chain facts.",
+        "In this task no false example breaks only the start of a chain, and few need its middle "
+        "link, so a high score on CHAIN or LIFT does not show that a model learnt to chain facts. "
+        "The table of broken links does test that.",
         "A world stores only two SAME facts, so a CHAIN over SAME has no false middle here: "
         "its false examples all change the endpoint.",
-        *planning_remark(findings.metrics.get("seeds_to_detect"), "seeds", plan.margin, plan.level),
     ]

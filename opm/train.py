@@ -15,6 +15,7 @@ from common.fit import (
     Layout,
     ObservedCellSelection,
     Rows,
+    StatementReader,
 )
 from common.study import Dataset, stream, stream_seed
 from opm.inputs import cells_of, load, logits_of
@@ -22,6 +23,8 @@ from opm.recipe import Model, OpmRecipe
 from opm.task.notation import NAMES, VOCABULARY
 from opm.task.terms import CELLS, STEPS, Domain, Operation
 from opm.task.translation import interchanged
+from opm.task.worlds import Ints
+from opm.unaided import with_decoys
 
 # After this many batches, any number of domains have had equal turns at a remainder.
 TURNS = math.lcm(*range(1, len(Domain) + 1))
@@ -29,8 +32,12 @@ TURNS = math.lcm(*range(1, len(Domain) + 1))
 
 def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     rows, validation = load(data, "train"), load(data, "validation")
-    if recipe.coverage:
-        rows = _first_examples(rows, recipe.coverage)
+    kept = _first_examples(rows, recipe.coverage) if recipe.coverage else slice(None)
+    if recipe.unaided:
+        rng = stream(recipe.seed, "decoys")
+        rows = with_decoys(data.read("train").iloc[kept], recipe.data.withheld, rng)
+    elif recipe.coverage:
+        rows = {key: value[kept] for key, value in rows.items()}
     if recipe.interchange:
         rng = stream(recipe.seed, "interchange")
         rows = interchanged(rows, recipe.interchange, recipe.data.withheld, rng)
@@ -44,16 +51,17 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     )
     network = pkgutil.resolve_name(recipe.model.target)
     model = network(architecture(recipe.model), layout, recipe.seed)
+    if recipe.unaided and [*model.parameters()]:
+        model.reader = StatementReader(len(VOCABULARY), NAMES, len(Domain), recipe.seed)
     # Conditions draw different numbers of initial weights, and should still share their masks.
     torch.manual_seed(stream_seed(recipe.seed, "dropout"))
     return Fit(model, rows, sampler, [selection])
 
 
-def _first_examples(rows: Batch, count: int) -> Batch:
-    """Keep the first `count` rows of each pair and label, so a higher coverage only adds rows."""
+def _first_examples(rows: Batch, count: int) -> Ints:
+    """Find the first `count` rows of each pair and label, so a higher coverage only adds rows."""
     stratum = pd.Series(2 * cells_of(rows).numpy() + rows["label"].numpy())
-    kept = torch.from_numpy(np.flatnonzero(stratum.groupby(stratum).cumcount() < count))
-    return {key: value[kept] for key, value in rows.items()}
+    return np.flatnonzero(stratum.groupby(stratum).cumcount() < count)
 
 
 def architecture(model: Model) -> Architecture:

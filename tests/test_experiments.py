@@ -26,6 +26,7 @@ SMALLER = {
     "peer_experts/typed": ["data.development.unknown=1"],
     "peer_experts/methods": ["data.development.unknown=1"],
     "opm/pilot": ["condition=opm_shared,proc_clone", "trainer.lr=1e-3"],
+    "opm/unaided": ["data.examples={interpolation:2,recombination:4,renderer:1,structural:1}"],
     "opm/controls": ["trainer.lr=1e-3"],
     "owner_field/paper": ["coverage=8"],
     "opm/coverage": ["coverage=48", "condition=opm_shared"],

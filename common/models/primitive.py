@@ -26,6 +26,7 @@ from common.models.initialisation import draw, initialise
 from common.models.linear import Linear
 from common.models.lookup import SmallEmbedding, lookup_by_column
 from common.models.module import SupervisedModule, weighted_mean
+from common.models.reader import StatementReader
 from common.training.fit import Batch
 
 
@@ -98,6 +99,7 @@ class PairClassifier(SupervisedModule):
     def __init__(self, size: Architecture, layout: Layout) -> None:
         super().__init__()
         self.size, self.layout = size, layout
+        self.reader: StatementReader | None = None  # if one is set, it trains beside the network
 
     def logits(self, batch: Batch) -> Tensor:
         """Return the logits of false and true, [row, 2], for rows in any order."""
@@ -108,9 +110,9 @@ class PairClassifier(SupervisedModule):
         return self.loss(self.logits(batch), batch)
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
-        if self.layout:
-            return self.training_loss(batch, self.layout)
-        return self.training_loss(*group_by_pair(batch)[:2])
+        grouped, layout = (batch, self.layout) if self.layout else group_by_pair(batch)[:2]
+        loss = self.training_loss(grouped, layout)
+        return loss if self.reader is None else loss + self.reader.loss(grouped)
 
     def training_loss(self, batch: Batch, layout: Layout) -> Tensor:
         return self.loss(self(batch, layout), batch)

@@ -28,6 +28,7 @@ data:
   examples_per_world: 8  # on average
   probe_limit: 0.525     # a leakage probe above this stops the experiment
   relation_corruptions: false
+  strict: false          # each false example breaks exactly one link of its rule
 
 trainer:
   batch_size: 256
@@ -40,6 +41,7 @@ launch:
 selection_tolerance: 0.001
 coverage: null    # training examples for each pair and label; null uses all
 interchange: 0.0  # the share of training facts that are written in another domain's notation
+unaided: false    # test from the text alone, without the oracle; needs data.strict
 
 plan:
   treatment: opm_shared

@@ -82,7 +82,7 @@ def _relations(findings: OpmFindings) -> Table:
     rows = [
         [name, *(number(findings.metrics.get(f"relations_rejected/{s}/{name}")) for s in splits)]
         for name in findings.conditions
-        if not findings.is_published_task
+        if findings.recipe.data.relation_corruptions
     ]
     return Table(
         "relations",

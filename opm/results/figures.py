@@ -11,13 +11,14 @@ from matplotlib.ticker import EngFormatter, LogLocator
 from common.results import Figure, colour
 from opm.results.findings import OpmFindings
 from opm.results.scores import ORACLE, withheld_by_seed
+from opm.results.verdicts import as_trained
 from opm.task.terms import CELLS, Domain, Operation
 
 # A condition's position in this list fixes its colour in every figure.
 COLOUR_ORDER = (
     *("opm_shared", "domain_generalist", "proc_untied", "proc_clone", ORACLE),
     *("opm_dense_exec", "dense_transformer", "vanilla_moe", "oracle_moe", "bindings_only"),
-    *("shared_interchange", "generalist_interchange"),
+    *("shared_interchange", "generalist_interchange", "dense_interchange"),
 )
 
 
@@ -137,7 +138,7 @@ def _costs(findings: OpmFindings, conditions: list[str], canvas: Canvas) -> None
     labels = {"flops": "active FLOPs for one example", "seconds": "seconds to train"}
     for axes, (cost, label) in zip(panels, labels.items(), strict=True):
         for name, marker in zip(conditions, itertools.cycle("os^Dv")):
-            learned = metrics[f"accuracy/interpolation/{name}"] >= findings.plan.learned
+            learned = as_trained(name, metrics) >= findings.plan.learned
             point = metrics[f"{cost}/{name}"], metrics[f"accuracy/recombination/{name}"]
             style = {
                 "color": colour(name, COLOUR_ORDER),

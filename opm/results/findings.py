@@ -28,6 +28,8 @@ class OpmFindings(Findings):
     leakage_probes: ProbeCounts
     tunings: Mapping[str, Tuning]  # by condition
     mechanism: MechanismFindings | None
+    links: pd.DataFrame  # as in `Scores`
+    shortcuts: pd.DataFrame  # their accuracies: a row for each withheld pair, a column for each
 
     def unit_scores(self) -> pd.DataFrame:
         return self.accuracies.pivot_table("accuracy", ["condition", "seed"], "split").reset_index()
@@ -38,7 +40,7 @@ class OpmFindings(Findings):
 
     @property
     def is_published_task(self) -> bool:
-        return not self.recipe.data.relation_corruptions
+        return not (self.recipe.data.relation_corruptions or self.recipe.data.strict)
 
 
 @dataclass(frozen=True)

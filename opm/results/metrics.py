@@ -8,7 +8,7 @@ import pandas as pd
 from common.results import holm, units_to_detect
 from opm.plan import Plan
 from opm.results.effects import Effect
-from opm.results.scores import Runs, Scores, calibration_error
+from opm.results.scores import Runs, Scores, calibration_error, kinds_by_seed
 
 
 def accuracy_metrics(accuracies: pd.DataFrame) -> dict[str, float]:
@@ -58,6 +58,17 @@ def relation_metrics(scores: Scores) -> dict[str, float]:
         f"relations_rejected/{split}/{condition}": float(np.mean(shares))
         for (split, condition), shares in scores.relations_rejected.items()
     }
+
+
+def link_metrics(scores: Scores, shortcuts: pd.DataFrame) -> dict[str, float]:
+    """Accuracy by kind of example and by aid, and that of the shortcuts, which are by pair."""
+    by_kind = kinds_by_seed(scores.links).groupby("condition").mean().stack()
+    by_shortcut = {**shortcuts.mean(), "best": shortcuts.max(axis=1).mean()}
+    return (
+        {f"links/{kind}/{name}": float(score) for (name, kind), score in by_kind.items()}
+        | {"/".join(key): float(np.mean(seeds)) for key, seeds in scores.by_aid.items()}
+        | {f"shortcut/{name}": float(score) for name, score in by_shortcut.items()}
+    )
 
 
 def calibration_and_spread_metrics(scores: Scores, by_seed: pd.DataFrame) -> dict[str, float]:

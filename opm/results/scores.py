@@ -10,7 +10,7 @@ import pandas as pd
 from common.results import FinishedRun
 from opm.recipe import OpmRecipe
 from opm.task.examples import pair_numbers
-from opm.task.terms import CELLS, Kind
+from opm.task.terms import AIDS, CELLS, LINKS, Kind
 
 ORACLE = "oracle_symbolic"
 CALIBRATION_BINS = 10
@@ -26,20 +26,44 @@ class Scores:
     calibration_bins: Mapping[str, list[pd.DataFrame]]  # by condition, one table for each seed
     # By split and condition: for each seed, the share of relation corruptions that it rejects.
     relations_rejected: Mapping[tuple[str, str], list[float]]
+    # A row for each condition, seed, withheld pair and kind of strict example, with how many
+    # `examples` there are and how many are `correct`.
+    links: pd.DataFrame
+    by_aid: Mapping[tuple[str, str, str], list[float]]  # by aid, split and condition, for each seed
 
 
 def score_runs(runs: Runs, examples: Mapping[str, pd.DataFrame]) -> Scores:
     """Score one run at a time, so that only one run's predictions are in memory."""
     accuracies, correct, bins, rejected = [], {}, defaultdict(list), defaultdict(list)
+    links, by_aid = [], defaultdict(list)
     for (condition, seed), run in runs.items():
         rows = labelled_predictions(run, examples)
+        strict = rows["split"] == ("recombination" if recipe_of(run).data.strict else LINKS)
+        links.append(_counts_by_kind(rows[strict]).assign(condition=condition, seed=seed))
+        rows = rows[rows["split"] != LINKS]
+        for aid in rows.filter(AIDS):
+            for split, right in (rows[aid] == rows["label"]).groupby(rows["split"]):
+                by_aid[aid, split, condition].append(right.mean())
         by_pair = pair_accuracies(rows, recipe_of(run))
         accuracies.append(by_pair.assign(condition=condition, seed=seed))
         correct[condition, seed] = rows["correct"][rows["split"] == "recombination"].to_numpy()
         bins[condition].append(calibration_bins(rows))
         for split, rejections in rows[rows["kind"] == Kind.RELATION].groupby("split")["correct"]:
             rejected[split, condition].append(rejections.mean())
-    return Scores(pd.concat(accuracies, ignore_index=True), correct, bins, rejected)
+    return Scores(
+        pd.concat(accuracies, ignore_index=True), correct, bins, rejected, pd.concat(links), by_aid
+    )
+
+
+def _counts_by_kind(rows: pd.DataFrame) -> pd.DataFrame:
+    counts = rows.groupby(["pair", "kind"])["correct"].agg(correct="sum", examples="size")
+    return counts.rename(index=dict(enumerate(CELLS)), level="pair").reset_index()
+
+
+def kinds_by_seed(links: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy on withheld pairs: a row for each condition and seed, a column for each kind."""
+    totals = links.groupby(["condition", "seed", "kind"])[["correct", "examples"]].sum()
+    return (totals["correct"] / totals["examples"]).unstack()
 
 
 def recipe_of(run: FinishedRun) -> OpmRecipe:

@@ -1,4 +1,4 @@
-"""The plan's rules for deciding H1, each control, and the aim of the helped treatment."""
+"""The plan's rules for deciding H1, each control, and the aims."""
 
 from collections.abc import Mapping
 
@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 
 from common.results import Outcome, Verdict, interval, mean_interval, p_value, too_few
-from opm.plan import Help, Plan
+from opm.plan import Plan
 from opm.results.effects import Effect
+from opm.task.terms import Kind
+
+
+def as_trained(condition: str, metrics: Mapping[str, float]) -> float:
+    """Accuracy on observed pairs with the oracle, which even an unaided network trains with."""
+    aided = metrics.get(f"with_oracle/interpolation/{condition}")
+    return metrics[f"accuracy/interpolation/{condition}"] if aided is None else aided
 
 
 def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -> Verdict:
@@ -29,9 +36,9 @@ def decide_h1(effect: Effect | None, metrics: Mapping[str, float], plan: Plan) -
         return verdict(*too_few(len(effect.by_seed), plan.min_seeds, "seeds"))
 
     for name in (plan.rival, plan.treatment) if plan.h1_needs_learning else ():
-        if interpolation[name] < plan.learned:
+        if (learnt := as_trained(name, metrics)) < plan.learned:
             reason = (
-                f"{name} reached only {interpolation[name]:.4f} on observed pairs, below "
+                f"{name} reached only {learnt:.4f} on observed pairs, below "
                 f"{plan.learned}, so no conclusion is drawn from it."
             )
             return verdict(Outcome.INCONCLUSIVE, reason)
@@ -65,14 +72,32 @@ def decide_control(
     return verdict
 
 
-def decide_aim(by_seed: pd.DataFrame, helped: Help, plan: Plan) -> Verdict:
-    claim = f"{helped.treatment} averages at least {helped.aim} on withheld pairs"
-    scores = by_seed.get(helped.treatment, pd.Series()).dropna()
+def decide_aim(by_seed: pd.DataFrame, condition: str, aim: float, plan: Plan) -> Verdict:
+    claim = f"{condition} averages at least {aim} on withheld pairs"
+    return Verdict(claim, *_reaches(by_seed.get(condition, pd.Series()).dropna(), aim, plan))
+
+
+def decide_each_kind(by_kind: pd.DataFrame, aim: float, plan: Plan) -> Verdict:
+    """The kind of false example whose interval reaches lowest decides, unless another surely fails.
+
+    `by_kind` has a row for each condition and seed.
+    """
+    claim = f"{plan.treatment} rejects at least {aim} of each kind of false example"
+    ours = by_kind[by_kind.index.get_level_values("condition") == plan.treatment]
+    if len(ours) < plan.min_seeds:
+        return Verdict(claim, *too_few(len(ours), plan.min_seeds, "seeds"))
+    bounds = {kind: mean_interval(ours[kind], plan.level) for kind in ours if kind != Kind.TRUE}
+    worst = min(bounds, key=lambda kind: (bounds[kind][1] >= aim, bounds[kind][0]))
+    outcome, reason = _reaches(ours[worst], aim, plan)
+    return Verdict(claim, outcome, f"The worst kind is {worst}: {reason}")
+
+
+def _reaches(scores: pd.Series, aim: float, plan: Plan) -> tuple[Outcome, str]:
     if len(scores) < plan.min_seeds:
-        return Verdict(claim, *too_few(len(scores), plan.min_seeds, "seeds"))
+        return too_few(len(scores), plan.min_seeds, "seeds")
     bounds = mean_interval(scores, plan.level)
     reason = (
         f"{scores.mean():.4f}, with a t interval of {interval(*bounds)}; "
-        f"{(scores >= helped.aim).sum()} of {len(scores)} seeds reach it."
+        f"{(scores >= aim).sum()} of {len(scores)} seeds reach it."
     )
-    return Verdict(claim, Outcome.of_aim(helped.aim, *bounds), reason)
+    return Outcome.of_aim(aim, *bounds), reason

@@ -4,6 +4,7 @@
     worlds         random worlds of objects and containers, and what is true in them
     cases          true and false cases of an operation, drawn from worlds
     notation       how each domain writes a statement, and how text becomes tokens
+    links          the strict task, whose false cases each break one link of a rule
     examples       a split's table of examples, with each true one matched by a false one
     leakage        checks that nothing but the facts gives a label away
     translation    the same statement in another domain's notation

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from opm.task.cases import Cases, draw_cases
+from opm.task.links import asked_about, break_links, links_of, other_proofs
 from opm.task.notation import QUERY_FORM, render
 from opm.task.terms import (
     BETWEEN_OBJECTS,
@@ -23,7 +24,7 @@ from opm.task.terms import (
     Operation,
     Relation,
 )
-from opm.task.worlds import OBJECTS, RELATION_OF_FACT, Ints, Worlds, sample_columns
+from opm.task.worlds import OBJECTS, RELATION_OF_FACT, Bools, Ints, Worlds, sample_columns
 
 NO_FACT = -1  # the position and ids of a second fact, where an example reads only one
 FACT_ID_COLUMNS = ["first_a", "first_b", "second_a", "second_b"]
@@ -38,21 +39,22 @@ def draw_examples(
     facts: int,
     forms: Sequence[int],
     corrupt_relations: bool,
+    strict: bool = False,
 ) -> pd.DataFrame:
     """Draw `per_label` true and as many false examples of each pair, each listing `facts` facts."""
     groups = []
     for pair in pairs:
         domain, operation = CELLS[pair]
-        relations = FALSE_KINDS[operation]
+        relations = asked_about(operation) if strict else [*FALSE_KINDS[operation]]
         form = rng.permutation(np.resize(forms, per_label))
         for index, relation in enumerate(relations):
             twin_forms = form[index :: len(relations)]
             extra = (Kind.RELATION,) * (corrupt_relations and relation in BETWEEN_OBJECTS)
             if len(twin_forms):
-                kinds = (*relations[relation], *extra)
-                groups.append(
-                    _twins(rng, worlds, domain, operation, relation, kinds, twin_forms, facts)
-                )
+                published = (*FALSE_KINDS[operation].get(relation, ()), *extra)
+                kinds = links_of(operation, relation) if strict else published
+                group = _twins(rng, worlds, operation, relation, kinds, twin_forms, facts, strict)
+                groups.append(group | {"domain": np.full(2 * len(twin_forms), domain)})
     order = rng.permutation(2 * per_label * len(pairs))
     return _table(worlds, {k: np.concatenate([g[k] for g in groups])[order] for k in groups[0]})
 
@@ -60,57 +62,71 @@ def draw_examples(
 def _twins(
     rng: np.random.Generator,
     worlds: Worlds,
-    domain: Domain,
     operation: Operation,
     relation: Relation,
     kinds: Sequence[Kind],
     form: Ints,
     facts: int,
+    strict: bool,
 ) -> Columns:
     """Draw a true example for each entry of `form`, followed by their false twins."""
-    count = len(form)
+    count, steps = len(form), STEPS[operation]
     counts = {Kind.TRUE: count} | {k: len(form[i :: len(kinds)]) for i, k in enumerate(kinds)}
+    kind = np.repeat([[*Kind].index(kind) for kind in counts], [*counts.values()])
+    if strict:
+        counts = {Kind.TRUE: 2 * count}
     drawn = [draw_cases(rng, worlds, operation, relation, k, n) for k, n in counts.items()]
     cases = Cases(*map(np.concatenate, zip(*drawn, strict=True)))
+    read, unlisted = worlds.facts[cases.world[:, None], cases.read], None
+    if strict:
+        selected = break_links(rng, worlds, cases, np.array([*Kind])[kind], steps)
+        read, unlisted = selected.entities, other_proofs(worlds, cases, selected, relation)
 
     query_ids = sample_columns(rng, np.ones((count, OBJECT_IDS), bool), 2)
     if relation is Relation.WITHIN:
         query_ids[:, 1] = OBJECT_IDS + rng.integers(CONTAINER_IDS, size=count)
+    elif relation is Relation.NESTED_IN:
+        query_ids = OBJECT_IDS + sample_columns(rng, np.ones((count, CONTAINER_IDS), bool), 2)
     query_ids = np.tile(query_ids, (2, 1))
     positions = np.tile(sample_columns(rng, np.ones((count, facts), bool), facts), (2, 1))
-    steps = STEPS[operation]
-    evidence, fact_ids = positions[:, :2].copy(), _fact_ids(rng, worlds, cases, query_ids)
+    evidence, fact_ids = positions[:, :2].copy(), _fact_ids(rng, cases.query, read, query_ids)
     evidence[:, steps:], fact_ids[:, 2 * steps :] = NO_FACT, NO_FACT
-    listed = _listed(rng, worlds, cases, positions)
-    written = RELATION_OF_FACT[listed]
-    if corrupted := counts.get(Kind.RELATION):  # that kind comes last
+    listed = _listed(rng, worlds, cases, positions, unlisted)
+    entities, written = worlds.facts[cases.world[:, None], listed], RELATION_OF_FACT[listed]
+    if strict:
+        at = np.arange(2 * count)[:, None], evidence[:, :steps]
+        entities[at], written[at] = read[:, :steps], selected.relations[:, :steps]
+    elif corrupted := counts.get(Kind.RELATION):  # that kind comes last
         rows = np.arange(2 * count - corrupted, 2 * count)
         others = [other for other in BETWEEN_OBJECTS if other is not relation]
         position = evidence[rows, rng.integers(steps, size=corrupted)]
         written[rows, position] = rng.choice(others, corrupted)
     return {
         "world": cases.world,
-        "domain": np.full(2 * count, domain),
         "operation": np.full(2 * count, operation),
         "relation": np.full(2 * count, relation),
         "form": np.tile(form, 2),
-        "kind": np.repeat([[*Kind].index(kind) for kind in counts], [*counts.values()]),
+        "kind": kind,
         "query": cases.query,
         "query_ids": query_ids,
-        "listed": listed,
+        "entities": entities.astype(np.int8),
         "written": written,
         "evidence": evidence,
         "fact_ids": fact_ids,
     }
 
 
-def _listed(rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: Ints) -> Ints:
+def _listed(
+    rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: Ints, unlisted: Bools | None
+) -> Ints:
     """Choose the facts that each example lists, as their numbers: [case, position].
 
     The selected facts are always listed, as are those of the true case. Others fill the list.
     """
     rows = np.arange(len(positions))[:, None]
     rank = rng.random(worlds.stored[cases.world].shape) + 2 * ~worlds.stored[cases.world]
+    if unlisted is not None:
+        rank[unlisted] += 1
     rank[rows, cases.support] = -1
     rank[rows, cases.read[:, 1:]] = -2
     rank[rows, cases.read[:, :1]] = -3
@@ -119,19 +135,19 @@ def _listed(rng: np.random.Generator, worlds: Worlds, cases: Cases, positions: I
     return listed
 
 
-def _fact_ids(rng: np.random.Generator, worlds: Worlds, cases: Cases, query_ids: Ints) -> Ints:
-    """Give ids to the selected facts' entities: [case, 4].
+def _fact_ids(rng: np.random.Generator, query: Ints, read: Ints, query_ids: Ints) -> Ints:
+    """Give ids [case, 4] to the entities `read` [case, step, 2] of the selected facts.
 
     An entity of the query keeps its id, and any other gets an unused one.
     """
     count = len(query_ids)
-    arguments = worlds.facts[cases.world[:, None], cases.read].reshape(count, 4)
+    arguments = read.reshape(count, 4)
     free = np.ones((count, OBJECT_IDS + CONTAINER_IDS), bool)
     np.put_along_axis(free, query_ids, False, axis=1)
     objects = sample_columns(rng, free[:, :OBJECT_IDS], 4)
     containers = OBJECT_IDS + sample_columns(rng, free[:, OBJECT_IDS:], 4)
     offered = np.hstack([query_ids, np.where(arguments < OBJECTS, objects, containers)])
-    mentions = np.hstack([cases.query, arguments])
+    mentions = np.hstack([query, arguments])
     first_mention = (arguments[:, :, None] == mentions[:, None]).argmax(axis=2)
     return np.take_along_axis(offered, first_mention, axis=1)
 
@@ -146,10 +162,8 @@ def _table(worlds: Worlds, columns: Columns) -> pd.DataFrame:
         return pd.Categorical.from_codes(columns[key], pd.Index(names))
 
     facts = {
-        f"fact_{position}": render(
-            domain, form, columns["written"][:, position], named(worlds.facts[world, fact])
-        )
-        for position, fact in enumerate(columns["listed"].T)
+        f"fact_{position}": render(domain, form, written, named(columns["entities"][:, position]))
+        for position, written in enumerate(columns["written"].T)
     }
     numbers = np.hstack([columns["evidence"], columns["query_ids"], columns["fact_ids"]])
     names = ["evidence_0", "evidence_1", "query_a", "query_b", *FACT_ID_COLUMNS]

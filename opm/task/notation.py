@@ -10,11 +10,12 @@ Form 2 misleads on purpose: it writes each relation with the word of the next on
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from opm.task.terms import CONTAINER_IDS, OBJECT_IDS, Domain, Relation
+from opm.task.terms import CONTAINER_IDS, CONTAINMENT, OBJECT_IDS, Domain, Relation
 from opm.task.worlds import Ints
 
 TEST_FORM, QUERY_FORM = 2, 3
@@ -40,7 +41,7 @@ class Notation:
         return ((form == QUERY_FORM and self.query_words) or self.words)[relation]
 
     def write(self, form: int, relation: int, first: int, second: int) -> str:
-        if self.container_first and relation in (Relation.DIRECT_IN, Relation.NESTED_IN):
+        if self.container_first and relation in CONTAINMENT:
             first, second = second, first
         word = self.word(form, relation)
         return self.forms[form].format(w=word, a=self.name(first), b=self.name(second))
@@ -56,7 +57,7 @@ NOTATIONS = {
         "or",
         ("<", "=", "~", "@", "^"),
         ("{a} {w} {b}", "[{a},{w},{b}]", "[{w},{a},{b}]", "? {w} {a} {b}"),
-        query_words=tuple(relation.name for relation in Relation),
+        query_words=("BEFORE", "SAME", "LINK", "@", "^", "WITHIN"),
     ),
     Domain.PROGRAM: Notation(
         "vc",
@@ -83,6 +84,16 @@ VOCABULARY = {
 }
 FACT_TOKENS, QUERY_TOKENS = 8, 9  # the longest of each, with its marker
 _TOKEN = re.compile(r"assert\?|\w+|\S")
+_NAMED = {each.name(n): (domain, n) for domain, each in NOTATIONS.items() for n in range(NAMES)}
+_DOMAIN, _NUMBER = np.array([_NAMED.get(token, (-1, -1)) for token in VOCABULARY]).T
+_RELATION = np.array([RELATION_OF_WORD.get(token, -1) for token in VOCABULARY])
+_CONTAINER_FIRST = np.array([NOTATIONS[domain].container_first for domain in Domain])
+
+
+class Statements(NamedTuple):
+    domain: Ints  # [statement]
+    relation: Ints  # [statement]
+    names: Ints  # [statement, 2], in logical order
 
 
 def render(domain: Ints, form: Ints | int, relation: Ints, names: Ints) -> pd.Categorical:
@@ -102,3 +113,14 @@ def tokenise(texts: pd.Series, length: int) -> Ints:
         tokens = [VOCABULARY[token] for token in (MARKER, *_TOKEN.findall(text))]
         row[: len(tokens)] = tokens
     return table[codes]
+
+
+def read_statements(tokens: Ints) -> Statements:
+    """What the tokens [statement, position] say, in any form."""
+    words, numbers = _RELATION[tokens], _NUMBER[tokens]
+    domain, relation = _DOMAIN[tokens].max(axis=1), words.max(axis=1)
+    in_test_form = (tokens[:, 1] == VOCABULARY["["]) & (words[:, 2] >= 0)
+    relation = np.where(in_test_form, (relation - 1) % STORED_RELATIONS, relation)
+    names = numbers[numbers >= 0].reshape(-1, 2)
+    turned = _CONTAINER_FIRST[domain] & np.isin(relation, CONTAINMENT)
+    return Statements(domain, relation, np.where(turned[:, None], names[:, ::-1], names))

@@ -12,46 +12,38 @@ from torch import Tensor
 
 from common.fit import Batch
 from opm.task.notation import (
-    NAMES,
-    NOTATIONS,
     QUERY_FORM,
     QUERY_TOKENS,
-    RELATION_OF_WORD,
     VOCABULARY,
+    read_statements,
     render,
     tokenise,
 )
-from opm.task.terms import CELLS, STEPS, Domain, Operation, Relation
-from opm.task.worlds import Ints
-
-_NUMBER_OF_NAME = {notation.name(n): n for notation in NOTATIONS.values() for n in range(NAMES)}
-_RELATION = np.array([RELATION_OF_WORD.get(token, -1) for token in VOCABULARY])
-_NUMBER = np.array([_NUMBER_OF_NAME.get(token, -1) for token in VOCABULARY])
-_CONTAINER_FIRST = np.array([NOTATIONS[domain].container_first for domain in Domain])
+from opm.task.terms import CELLS, STEPS, Domain, Operation
+from opm.task.worlds import Bools, Ints
 
 
-def translated(statements: Tensor, source: Ints, target: Ints) -> Tensor:
-    """Rewrite tokens [statement, position] from each `source` domain into its `target` domain.
+def translated(statements: Tensor, target: Ints) -> Tensor:
+    """Rewrite tokens [statement, position], each into its `target` domain.
 
     The statements must be queries, or facts in one of the two trained forms.
     """
     tokens = statements.numpy()
-    relation, numbers = _RELATION[tokens].max(axis=1), _NUMBER[tokens]
-    names = numbers[numbers >= 0].reshape(-1, 2)
-    containment = np.isin(relation, (Relation.DIRECT_IN, Relation.NESTED_IN))
-    names = np.where((_CONTAINER_FIRST[source] & containment)[:, None], names[:, ::-1], names)
+    _, relation, names = read_statements(tokens)
     bracketed = np.isin(tokens[:, 1], (VOCABULARY["("], VOCABULARY["["])).astype(np.int64)
     form = QUERY_FORM if tokens.shape[1] == QUERY_TOKENS else bracketed
     texts = pd.Series(render(target, form, relation, names))
     return torch.from_numpy(tokenise(texts, tokens.shape[1]))
 
 
+def observed_pairs(withheld: Collection[str]) -> Bools:
+    """Whether each pair is trained on, as [domain, operation]."""
+    return np.array([pair not in withheld for pair in CELLS]).reshape(len(Domain), len(Operation))
+
+
 def other_domains(rows: Batch, withheld: Collection[str], rng: np.random.Generator) -> Ints:
     """Draw for each row another domain that is trained on its operation, or else keep its own."""
-    observed = np.array([pair not in withheld for pair in CELLS]).reshape(
-        len(Domain), len(Operation)
-    )
-    allowed = observed[:, rows["operation"].numpy()].T  # [row, domain]
+    allowed = observed_pairs(withheld)[:, rows["operation"].numpy()].T  # [row, domain]
     other = np.arange(len(Domain)) != rows["domain"].numpy()[:, None]
     chosen: Ints = (rng.random(allowed.shape) + 4 * allowed + 2 * other).argmax(axis=1)
     return chosen
@@ -69,7 +61,7 @@ def interchanged(
         target = np.where(
             rng.random(len(source)) < share, other_domains(rows, withheld, rng), source
         )
-        facts.append(translated(fact, source, target))
+        facts.append(translated(fact, target))
     return {**rows, "facts": torch.stack(facts, dim=1)}
 
 
@@ -80,10 +72,10 @@ def with_foreign_state(rows: Batch, withheld: Collection[str], rng: np.random.Ge
     """
     source, donor = rows["domain"].numpy(), other_domains(rows, withheld, rng)
     two_steps = np.array(STEPS)[rows["operation"].numpy()] == 2
-    first = translated(rows["facts"][:, 0], source, np.where(two_steps, donor, source))
+    first = translated(rows["facts"][:, 0], np.where(two_steps, donor, source))
     return {
         **rows,
         "domain": torch.from_numpy(donor),
-        "query": translated(rows["query"], source, donor),
+        "query": translated(rows["query"], donor),
         "facts": torch.stack([first, rows["facts"][:, 1]], dim=1),
     }

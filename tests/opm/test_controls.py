@@ -136,7 +136,7 @@ def test_a_translation_is_the_same_fact_in_the_other_notation():
 
     for source in Domain:
         for target in Domain:
-            ours = translated(written(source), np.full(10, source), np.full(10, target))
+            ours = translated(written(source), np.full(10, target))
             assert torch.equal(ours, written(target))
 
 
@@ -153,7 +153,7 @@ def test_interchange_and_swapping_keep_each_label_and_show_no_withheld_pair(data
     assert not np.isin(cells_of(foreign), withheld).any()
     source = plain["domain"].numpy()
     for domain in Domain:
-        there = translated(plain["facts"][:, 0], source, np.full(len(source), domain))
+        there = translated(plain["facts"][:, 0], np.full(len(source), domain))
         used = plain["operation"][(mixed["facts"][:, 0] == there).all(1)]
         assert not np.isin(4 * domain + used, withheld).any()
     assert 0.45 < (mixed["facts"] != plain["facts"]).any(2).float().mean() < 0.55

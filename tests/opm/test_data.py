@@ -96,10 +96,12 @@ def test_the_oracle_reads_relations_and_not_only_ids(splits):
 
 def test_the_ids_stand_for_the_names_in_the_text(splits):
     for row in pd.concat(splits.values()).sample(500, random_state=0).to_dict("records"):
-        names = re.findall(r"[a-z]\d\d", row["query"])
-        for position in (row["evidence_0"], row["evidence_1"])[: row["steps"]]:
-            fact_names = re.findall(r"[a-z]\d\d", row[f"fact_{position}"])
-            names += fact_names[::-1] if fact_names[0][0] == "c" else fact_names
+        read = (row["evidence_0"], row["evidence_1"])[: row["steps"]]
+        names = []
+        for text in (row["query"], *(row[f"fact_{position}"] for position in read)):
+            # The test form writes DIRECT_IN as `wraps`, and NESTED_IN as `earlier`.
+            turned = r"wraps|earlier" if re.match(r"\[\w{3,},[vc]", text) else r"has|wraps"
+            names += re.findall(r"[a-z]\d\d", text)[:: -1 if re.search(turned, text) else 1]
         ids = [row[column] for column in ("query_a", "query_b", *FACT_ID_COLUMNS)][: len(names)]
         assert len(set(zip(names, ids, strict=True))) == len(set(names)) == len(set(ids))
         assert [name[0] in "src" for name in names] == [number >= 32 for number in ids]
@@ -166,6 +168,7 @@ def test_the_fingerprint_follows_the_content(data, tmp_path):
 def test_nothing_in_an_open_test_file_gives_the_label_away(data):
     assert sorted(data.sealed_splits) == [
         "interpolation",
+        "links",
         "recombination",
         "renderer",
         "structural",

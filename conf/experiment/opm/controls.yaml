@@ -17,6 +17,9 @@ grid:
 data:
   seed: 20270105
 
+launch:
+  largest_pack: {cpu: 1}  # in a pack, a mixture runs all its experts
+
 study:
   claims:
     [h1, beats/opm_dense_exec, beats/dense_transformer, beats/vanilla_moe, beats/oracle_moe,

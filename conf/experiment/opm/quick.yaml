@@ -18,3 +18,6 @@ trainer:
   final_lr: 1.5e-4
   warmup_steps: 100
   validate_every: 250
+
+launch:
+  largest_pack: {cpu: 10}  # so small a step is largely overhead, which a pack shares
