@@ -24,6 +24,7 @@ Prediction
 Results
     analyse      the stage that turns answers into metrics and verdicts
     scores       one fork's accuracies
+    shortcuts    programs that answer without reading a field's name
     verdicts     the decision rules
     report       the stage that lays out the tables, beside the numbers in published.yaml
     figures      the plots

@@ -11,7 +11,7 @@ from common.results import Findings, FinishedGrid, Verdict
 from common.study import UsageError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
-from owner_field.scores import ScoredFork, score_fork
+from owner_field.scores import ScoredFork, score_fork, score_shortcuts
 from owner_field.verdicts import (
     Effect,
     Forks,
@@ -29,6 +29,7 @@ class OwnerFindings(Findings):
     variants: Variants
     foundations: Mapping[str, ScoredFork]  # one fork of each, whose step 0 is the baseline
     effects: Mapping[tuple[str, str], Effect]  # by variant and baseline
+    shortcuts: pd.DataFrame  # a row for each, a column for each sealed score; empty for squares
 
     def unit_scores(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -56,6 +57,10 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OwnerFindings:
     for name, forks in variants.items():
         metrics |= {f"{name}/{key}": value for key, value in _metrics(forks).items()}
 
+    on_a_rule = [fork for fork in foundations.values() if not fork.recipe.data.squares]
+    shortcuts = score_shortcuts(grid, on_a_rule[0]) if on_a_rule else pd.DataFrame()
+    metrics |= {f"shortcut/{name}/{key}": float(v) for (name, key), v in shortcuts.stack().items()}
+
     verdicts: dict[str, Verdict] = {}
     effects = {}
     if plan.reproduction:
@@ -70,7 +75,7 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OwnerFindings:
                     effects[variant, baseline] = effect
                     metrics[f"{variant}/gain"] = effect.mean
         verdicts |= diagnosis_verdicts(effects, plan.diagnosis)
-    return OwnerFindings(metrics, verdicts, plan, dict(variants), foundations, effects)
+    return OwnerFindings(metrics, verdicts, plan, dict(variants), foundations, effects, shortcuts)
 
 
 def _baseline_forks(variants: Variants, plan: Plan) -> dict[str, ScoredFork]:

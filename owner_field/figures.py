@@ -30,11 +30,15 @@ def figures(findings: OwnerFindings) -> list[Figure]:
         height = 1 + 0.24 * len(inspected)
         note = (
             "Cross-validated accuracy of a linear probe for a development owner's deciding byte, "
-            "at the position that has to write it. Means over seeds. There is no untrained "
-            "control, so a high accuracy need not come from training."
+            "at the position that has to write it. Means over seeds. Only what a fork scores above "
+            "an untrained network of its design can come from training."
         )
-        draw = partial(_heatmaps, inspected, {"probe_": ("probe accuracy", "layers applied")})
-        plots.append(Figure("probes", "Layer probes", note, (4.5, height), draw))
+        probes = {"probe_": "the fork", "untrained_probe_": "an untrained network"}
+        panels = {
+            key: (name, "layers applied") for key, name in probes.items() if f"{key}0" in inspected
+        }
+        draw = partial(_heatmaps, inspected, panels)
+        plots.append(Figure("probes", "Layer probes", note, (7, height), draw))
         note = (
             "On development owners; the last byte ends the answer. Left: the share of examples "
             "whose first error falls there. Right: the right byte's log-probability. Means over "

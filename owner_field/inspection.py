@@ -22,8 +22,13 @@ from owner_field.model import ByteDecoder, as_bytes, tokenise
 Patch = tuple[int, Tensor, Tensor]
 
 
-def inspect(model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame) -> pd.DataFrame:
-    """A row for each example, with a column for each byte's scores, each probe and each patch."""
+def inspect(
+    model: ByteDecoder, untrained: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame
+) -> pd.DataFrame:
+    """A row for each example, with a column for each byte's scores, each probe and each patch.
+
+    The probes are also fitted on `untrained`, as their control.
+    """
     tokens, starts = _encode(model, examples)
     answers = [*map(as_bytes, examples["answer"].tolist())]
     by_position = zip(*answers, *map(as_bytes, taught["answer"].tolist()), strict=False)
@@ -32,8 +37,9 @@ def inspect(model: ByteDecoder, examples: pd.DataFrame, taught: pd.DataFrame) ->
     log_probabilities, states = _forward(model, tokens)
     columns = _byte_scores(log_probabilities, tokens, starts, len(answers[0]) + 1)
     rows = torch.arange(len(tokens))
-    for layer, state in enumerate(states):
-        columns[f"probe_{layer}"] = _probe(state[rows, deciding], tokens[rows, deciding + 1])
+    for name, layers in (("probe", states), ("untrained_probe", _forward(untrained, tokens)[1])):
+        for layer, state in enumerate(layers):
+            columns[f"{name}_{layer}"] = _probe(state[rows, deciding], tokens[rows, deciding + 1])
     return examples[["example"]].assign(**columns, **_patching(model, examples, taught, shared))
 
 

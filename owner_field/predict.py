@@ -5,6 +5,7 @@ import pandas as pd
 from common.study import Dataset, Recipe, Workspace
 from owner_field.answering import recorded_answers, scored_examples
 from owner_field.model import ByteDecoder
+from owner_field.recipe import ForkRecipe
 
 
 def predict(
@@ -20,7 +21,9 @@ def predict(
         return rows
     from owner_field.inspection import inspect  # spares other forks the import of scikit-learn
 
-    measures = inspect(model, data.read("inspected"), data.read("acquisition"))
+    assert isinstance(recipe, ForkRecipe)
+    untrained = ByteDecoder(recipe.foundation.model, (), recipe.seed).to(model.device)
+    measures = inspect(model, untrained, data.read("inspected"), data.read("acquisition"))
     # A run with a NaN among its predictions fails, so the other splits get zeros in these columns.
     zeros = dict.fromkeys(measures.select_dtypes("floating"), 0.0)
     return pd.concat([rows.assign(**zeros), measures.assign(split="inspected")], ignore_index=True)

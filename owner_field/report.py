@@ -10,6 +10,7 @@ from common.results import ABSENT, Document, Outcome, Table, interval, number, p
 from owner_field.analyse import OwnerFindings
 from owner_field.figures import figures
 from owner_field.recipe import Foundation
+from owner_field.shortcuts import DESCRIPTIONS
 from owner_field.verdicts import Forks
 
 PUBLISHED = published("owner_field")
@@ -22,6 +23,7 @@ def report(findings: OwnerFindings) -> Document:
         _suspects(findings),
         _scores(findings),
         _hard(findings),
+        _shortcuts(findings),
         _patching(findings),
         _integrity(findings),
     ]
@@ -187,6 +189,19 @@ def _hard(findings: OwnerFindings) -> Table:
         f"Means over {_seeds(findings)}, each on {size:,} examples; no intervals. Longer: owners "
         "of 3 to 8 symbols. Reordered: the fields in another order. New bytes: owners that no "
         "training copied.",
+    )
+
+
+def _shortcuts(findings: OwnerFindings) -> Table:
+    scores = findings.shortcuts
+    return Table(
+        "shortcuts",
+        "Shortcuts that never read a field's name",
+        ["Shortcut", "What it does", *(key.replace("_", " ").capitalize() for key in scores)],
+        [[name, DESCRIPTIONS[name], *map(number, row)] for name, row in scores.iterrows()],
+        "Programs, scored on the first baseline's examples (the unit); no intervals. Where one "
+        "does as well as a fork, that fork need not be finding the field by its name.",
+        text_columns=2,
     )
 
 

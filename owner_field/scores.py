@@ -9,6 +9,7 @@ from common.results import FinishedGrid, FinishedRun
 from common.study import WithheldError
 from owner_field.plan import Plan
 from owner_field.recipe import ForkRecipe
+from owner_field.shortcuts import shortcut_answers
 
 # The name of each split in the metrics.
 SEALED = {"hidden": "hidden", "hard": "hidden_hard"}
@@ -73,6 +74,21 @@ def score_fork(grid: FinishedGrid, run: FinishedRun, plan: Plan) -> ScoredFork:
         lost=int((retained[0] & ~retained[curve.index[-1]]).sum()),
         fork_class=classify(final["acquisition"], final["hidden"], plan),
         inspected=_inspection_means(predictions.get("inspected", predictions["hidden"][:0])),
+    )
+
+
+def score_shortcuts(grid: FinishedGrid, fork: ScoredFork) -> pd.DataFrame:
+    """A row for each shortcut, and a column for each sealed split of the fork's data."""
+    data = fork.run.data
+    tests = {name: grid.labelled(data, s) for s, name in SEALED.items() if s in data.sealed_splits}
+    shortcuts = shortcut_answers(fork.recipe.data.rule, data.read("acquisition"))
+    return pd.DataFrame(
+        {
+            name: {
+                key: rows["prompt"].map(f).eq(rows["answer"]).mean() for key, f in shortcuts.items()
+            }
+            for name, rows in tests.items()
+        }
     )
 
 

@@ -18,6 +18,7 @@ Training and prediction
 Results
     analyse     the stage that turns answers into metrics and verdicts
     scores      one fit's accuracies, and whether it mastered its curriculum
+    shortcuts   what programs that compose nothing score
     contrasts   the paired tests of two arms
     report      the stage that lays out the tables, beside the numbers in published.yaml
     figures     the plots

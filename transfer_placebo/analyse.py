@@ -63,7 +63,11 @@ def analyse(grid: FinishedGrid, plan: Plan) -> PlaceboFindings:
             for key, value in mean_scores(fits).items():  # a bare name is the first contrast's
                 metrics.setdefault(f"{key}/{condition}", value)
         if treatment:
-            metrics[f"accuracy/{name}"] = mean_scores(treatment)["accuracy"]
+            means = mean_scores(treatment)
+            shortcuts = {key: mean for key, mean in means.items() if key.startswith("shortcut/")}
+            metrics |= {f"{name}/{key}": mean for key, mean in shortcuts.items()}
+            metrics[f"{name}/shortcut/best"] = max(shortcuts.values())
+            metrics[f"accuracy/{name}"] = means["accuracy"]
     for setting, by_condition in arms.items():
         suffix = "".join(f"/{key}={value}" for key, value in setting)
         for condition, fits in by_condition.items():

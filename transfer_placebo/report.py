@@ -17,6 +17,7 @@ from transfer_placebo.contrasts import Comparison
 from transfer_placebo.figures import figures
 from transfer_placebo.recipe import Arm
 from transfer_placebo.scores import Setting
+from transfer_placebo.shortcuts import DESCRIPTIONS
 
 PUBLISHED = published("transfer_placebo")
 SCORES = {
@@ -34,6 +35,7 @@ def report(findings: PlaceboFindings) -> Document:
     tables = [_contrasts(findings), _differences(findings), _arms(findings), _excluded(findings)]
     if len(findings.arms) > 1:
         tables.insert(2, _matched(findings))
+    tables.insert(1, _shortcuts(findings))
     effect, level = findings.plan.equivalence, 1 - findings.plan.alpha
     planning = [
         f"{name}: {remark}"
@@ -113,6 +115,27 @@ def _contrasts(findings: PlaceboFindings) -> Table:
         rows,
         f"{defined}. Unit: the world, each with 80 test expressions. Worlds: those where both fits "
         "pass the gate, of those run. p: the exact one-sided sign test; no intervals here.",
+    )
+
+
+def _shortcuts(findings: PlaceboFindings) -> Table:
+    def row(name: str, arm: str) -> list[str]:
+        keys = [f"accuracy/{name}", *(f"{name}/shortcut/{each}" for each in DESCRIPTIONS)]
+        return [name, arm, *(number(findings.metrics.get(key)) for key in keys)]
+
+    names = {name: name.replace("_", " ").capitalize() for name in DESCRIPTIONS}
+    return Table(
+        "shortcuts",
+        "The treated arms beside shortcuts that compose nothing",
+        ["Contrast", "Arm", "Its accuracy", *names.values()],
+        [
+            row(name, contrast.treatment)
+            for name, contrast in findings.plan.contrasts.items()
+            if f"accuracy/{name}" in findings.metrics
+        ],
+        "Means over all worlds run (the unit); no intervals. "
+        + " ".join(f"{names[name]}: {what}." for name, what in DESCRIPTIONS.items()),
+        text_columns=2,
     )
 
 

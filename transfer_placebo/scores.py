@@ -12,6 +12,7 @@ import pandas as pd
 from common.results import FinishedGrid, FinishedRun
 from transfer_placebo.audit import audit_tests
 from transfer_placebo.recipe import Arm, PlaceboRecipe
+from transfer_placebo.shortcuts import shortcut_scores
 
 Setting = tuple[tuple[str, Any], ...]  # the axes other than condition and seed
 MISSES_SHOWN = 3
@@ -48,6 +49,7 @@ def score_fit(grid: FinishedGrid, run: FinishedRun) -> ScoredFit:
     }
     if recipe.arm.traced:
         scores["trace"] = (answers == target["answer"]).mean()
+    scores |= {f"shortcut/{name}": score for name, score in shortcut_scores(train, target).items()}
     setting = tuple(
         sorted(axis for axis in run.axes.items() if axis[0] not in ("condition", "seed"))
     )

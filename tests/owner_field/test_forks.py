@@ -82,8 +82,12 @@ def test_inspection_finds_what_the_architecture_forces(learnt):
     model, data = ByteDecoder(recipe.foundation.model, (), 0).eval(), Dataset(Path(entry["data"]))
     model.load_state_dict(weights_of(Path(entry["dir"])))
     with torch.no_grad():
-        means = inspect(model, data.read("inspected"), data.read("acquisition")).mean()
+        untrained = ByteDecoder(recipe.foundation.model, (), 0)
+        means = inspect(model, untrained, data.read("inspected"), data.read("acquisition")).mean()
     assert means["probe_0"] == 1 / 8  # before any attention the deciding position knows nothing
+    reported = learnt[1]["metrics"]
+    assert reported["coverage_64/untrained_probe_1"] == means["untrained_probe_1"] > 0.5
+    assert reported["shortcut/same_place/hidden"] == 1
     assert means["patch_owner_0"] == means["patch_deciding_2"] > 0.3  # both are the donor's own run
     assert (
         means["patch_owner_2"] == means["patch_deciding_0"] < means["patch_owner_0"]

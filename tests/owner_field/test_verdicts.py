@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 
 from common.experiment.library import experiment
+from owner_field.examples import rule_examples
 from owner_field.scores import classify
+from owner_field.shortcuts import shortcut_answers
 from owner_field.verdicts import (
     diagnosis_verdicts,
     paired_effect,
@@ -81,3 +83,13 @@ def test_a_suspect_is_a_cause_only_on_acquired_forks_with_a_sure_gain(scores, ou
     verdicts = diagnosis_verdicts(effects, plan.diagnosis)
     assert verdicts["run_length"].outcome == outcome
     assert verdicts["owners"].outcome == "not_evaluable"
+
+
+def test_a_fixed_place_answers_only_new_bytes_of_the_hard_set_and_the_prefix_answers_all():
+    recipe = experiment("experiment=owner_field/repair", "data.seed=1").cells[-1].recipe
+    splits = rule_examples(recipe.dataset())
+    shortcuts, hard = shortcut_answers(recipe.data.rule, splits["acquisition"]), splits["hard"]
+    assert hard["prompt"].map(shortcuts["after_prefix"]).eq(hard["answer"]).all()
+    right = hard["prompt"].map(shortcuts["same_place"]).eq(hard["answer"])
+    by_kind = right.groupby(hard["difficulty"].to_numpy()).mean()
+    assert by_kind.to_dict() == {"longer": 0, "reordered": 0.2, "new_bytes": 1, "all_three": 0}

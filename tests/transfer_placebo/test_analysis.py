@@ -7,7 +7,10 @@ import pytest
 from common.experiment.library import experiment
 from common.files import read_record, write_record
 from tests.lab import Lab
+from transfer_placebo import lessons
 from transfer_placebo.contrasts import Comparison
+from transfer_placebo.shortcuts import shortcut_scores
+from transfer_placebo.worlds import Domain, Fact
 
 PAPER = ("experiment=transfer_placebo/paper", "data.seed=1")
 PAIR = (
@@ -109,3 +112,18 @@ def test_with_no_eligible_world_nothing_is_evaluable(lab):
     report = lab.train(*PAPER, "seed=range(5)", "trainer.max_steps=3")
     assert report["metrics"]["eligible_worlds"] == 0
     assert set(report["verdicts"].values()) == {"not_evaluable"}
+
+
+def test_the_shortcuts_score_what_they_should_on_operations_that_they_do_and_do_not_solve():
+    def scores(apply):
+        table = {Fact("g", a, b): apply(a, b) for a in "0123" for b in "0123"}
+        domain = Domain("g", "0123", table)
+        nested = [lessons.nested(domain, domain.expression(n), False) for n in range(128)]
+        rows = [(*row, "target_fact") for row in lessons.facts(domain, False)]
+        rows += [(*row, "lesson") for row in nested]
+        train = pd.DataFrame(rows, columns=["prompt", "answer", "kind"])
+        return shortcut_scores(train, pd.DataFrame(nested))
+
+    # The outer operand decides a projection when it stands on the left, and is no help otherwise.
+    assert scores(lambda a, b: a) == {"outer_facts": 0.625, "outer_lessons": 0.625, "one_step": 1}
+    assert set(scores(lambda a, b: str((int(a) + int(b)) % 4)).values()) == {0.25}
