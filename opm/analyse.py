@@ -19,6 +19,7 @@ from opm.results.metrics import (
     link_metrics,
     relation_metrics,
     seed_metrics,
+    untrained_probe_metrics,
 )
 from opm.results.scores import (
     ORACLE,
@@ -31,7 +32,13 @@ from opm.results.scores import (
 )
 from opm.results.shortcuts import shortcuts_correct
 from opm.results.tuning import tune_each_condition
-from opm.results.verdicts import decide_aim, decide_control, decide_each_kind, decide_h1
+from opm.results.verdicts import (
+    decide_aim,
+    decide_control,
+    decide_each_kind,
+    decide_h1,
+    decide_shortcut,
+)
 from opm.task.examples import pair_numbers
 from opm.task.terms import CELLS, LINKS, TEST_SPLITS
 
@@ -64,6 +71,8 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     verdicts = {}
     if plan.aim:
         verdicts["aim"] = decide_aim(by_seed, plan.treatment, plan.aim.accuracy, plan)
+        best = metrics["shortcut/best"]
+        verdicts["beats_shortcut"] = decide_shortcut(by_seed, best, plan)
     if plan.aim and (each_kind := plan.aim.each_kind) is not None:
         verdicts["each_kind"] = decide_each_kind(kinds_by_seed(scores.links), each_kind, plan)
     verdicts["h1"] = decide_h1(effects.get(plan.rival), metrics, plan)
@@ -83,7 +92,7 @@ def analyse(grid: FinishedGrid, plan: Plan) -> OpmFindings:
     if plan.mechanism:
         interventions = _interventions_by_seed(runs, examples, plan.treatment)
         mechanism = judge_mechanism(interventions, metrics, leakage_probes, plan, plan.mechanism)
-        metrics |= mechanism.metrics
+        metrics |= {**mechanism.metrics, **untrained_probe_metrics(runs, plan.treatment)}
         verdicts |= mechanism.verdicts
 
     return OpmFindings(

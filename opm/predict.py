@@ -28,8 +28,10 @@ def predict(recipe: OpmRecipe, data: Dataset, model: Any, workspace: Workspace) 
     if modular:
         from opm.probes.evidence import probe_evidence  # here, as scikit-learn is slow to import
 
-        probes = probe_evidence(model, load(data, "train"), validation, recipe.seed)
-        workspace.evidence["evidence_probes"] = probes
+        untrained = type(model)(model.size, model.layout, recipe.seed).to(model.device).eval()
+        for name, network in (("evidence_probes", model), ("untrained_probes", untrained)):
+            probes = probe_evidence(network, load(data, "train"), validation, recipe.seed)
+            workspace.evidence[name] = probes
 
     tables = []
     for split in (*TEST_SPLITS, *[LINKS] * (LINKS in data.sealed_splits)):

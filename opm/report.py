@@ -16,7 +16,7 @@ def report(findings: OpmFindings) -> Document:
     primary, *others = accuracy_tables(findings)
     tables = [primary, *link_tables(findings), *others]
     if findings.mechanism:
-        tables += mechanism_tables(findings.mechanism, findings.plan)
+        tables += mechanism_tables(findings.mechanism, findings.metrics, findings.plan)
     if findings.plan.tuned:
         tables.append(tuning_table(findings.tunings, findings.plan))
     tables += diagnostic_tables(findings)

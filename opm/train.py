@@ -24,7 +24,7 @@ from opm.task.notation import NAMES, VOCABULARY
 from opm.task.terms import CELLS, STEPS, Domain, Operation
 from opm.task.translation import interchanged
 from opm.task.worlds import Ints
-from opm.unaided import with_decoys
+from opm.unaided import with_decoys, with_read_ids
 
 # After this many batches, any number of domains have had equal turns at a remainder.
 TURNS = math.lcm(*range(1, len(Domain) + 1))
@@ -36,6 +36,7 @@ def train(recipe: OpmRecipe, data: Dataset) -> Fit:
     if recipe.unaided:
         rng = stream(recipe.seed, "decoys")
         rows = with_decoys(data.read("train").iloc[kept], recipe.data.withheld, rng)
+        validation = with_read_ids(validation)
     elif recipe.coverage:
         rows = {key: value[kept] for key, value in rows.items()}
     if recipe.interchange:

@@ -43,17 +43,17 @@ def with_decoys(
     decoys = {key: value[source] for key, value in rows.items()}
     allowed = observed_pairs(withheld)[decoys["domain"].numpy()]
     decoys["operation"] = torch.from_numpy((rng.random(allowed.shape) + allowed).argmax(1))
-    others = listed[source[:, None], rng.integers(listed.shape[1], size=(len(source), 2))]
+    places = torch.from_numpy(rng.integers(listed.shape[1], size=(len(source), 2)))
     replaced = torch.from_numpy(rng.random((len(source), 2, 1)) < 0.5)
-    decoys["facts"] = torch.where(replaced, others, decoys["facts"])
+    decoys["facts"] = torch.where(replaced, listed[source[:, None], places], decoys["facts"])
 
-    rows = _with_read_ids(None, {key: torch.cat([rows[key], decoys[key]]) for key in rows})
+    rows = with_read_ids({key: torch.cat([rows[key], decoys[key]]) for key in rows})
     return rows | {"label": Oracle()(rows, ()).argmax(1)}
 
 
 def margins(model: Any, examples: pd.DataFrame) -> dict[str, Tensor]:
     """The margin of true over false [example], for each of `AIDS`."""
-    rows, reader = encode(examples), getattr(model, "reader", None)
+    rows, reader = with_read_ids(encode(examples)), getattr(model, "reader", None)
     logits = logits_of(model, rows)
     selected = [(operation, 0, 1) for operation in Operation]
     listed = {"query": rows["query"], "facts": listed_facts(examples)}
@@ -65,14 +65,14 @@ def margins(model: Any, examples: pd.DataFrame) -> dict[str, Tensor]:
     by_aid = (
         logits[:, 1] - logits[:, 0],
         _best_margin(model, rows, selected),
-        _best_margin(model, _with_read_ids(reader, rows), selected),
-        _best_margin(model, _with_read_ids(reader, listed), every),
+        _best_margin(model, with_read_ids(rows, reader), selected),
+        _best_margin(model, with_read_ids(listed, reader), every),
     )
     return dict(zip(AIDS, by_aid, strict=True))
 
 
 @torch.no_grad()
-def _with_read_ids(reader: Any, rows: Batch) -> dict[str, Tensor]:
+def with_read_ids(rows: Batch, reader: Any = None) -> dict[str, Tensor]:
     """The rows with ids and a domain from their text. With no reader, the true grammar reads it."""
 
     def read(statements: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """The tables of the mechanism tests."""
 
+from collections.abc import Mapping
+
 from common.results import ABSENT, Table, interval, number, p_value, published
 from opm.plan import Plan
 from opm.results.mechanism import OPERATIONS, MechanismFindings
@@ -7,7 +9,9 @@ from opm.results.mechanism import OPERATIONS, MechanismFindings
 PUBLISHED = published("opm")["mechanism"]
 
 
-def mechanism_tables(findings: MechanismFindings, plan: Plan) -> list[Table]:
+def mechanism_tables(
+    findings: MechanismFindings, metrics: Mapping[str, float], plan: Plan
+) -> list[Table]:
     if not findings.probes:
         return [_criteria(findings)]
     seeds = len({seed for seed, _ in findings.probes})
@@ -16,7 +20,7 @@ def mechanism_tables(findings: MechanismFindings, plan: Plan) -> list[Table]:
         _criteria(findings),
         _modules(findings, pooled),
         _replacement(findings, pooled),
-        _probes(findings, plan),
+        _probes(findings, metrics, plan),
     ]
 
 
@@ -72,11 +76,12 @@ def _by_operation(
     return Table(name, title, ["Operation", *changes.values()], rows, note)
 
 
-def _probes(findings: MechanismFindings, plan: Plan) -> Table:
+def _probes(findings: MechanismFindings, metrics: Mapping[str, float], plan: Plan) -> Table:
     rows = [
         [
             str(seed),
             name,
+            number(metrics.get(f"untrained_probe/{seed}/{name}")),
             number(test.accuracy),
             interval(test.low, test.high),
             p_value(test.p),
@@ -84,9 +89,11 @@ def _probes(findings: MechanismFindings, plan: Plan) -> Table:
         ]
         for (seed, name), (test, p) in findings.probes.items()
     ]
-    columns = ["Seed", "Evidence", "Accuracy", "Wilson", "p (Holm in the run)", "p (Holm over all)"]
+    columns = ["Seed", "Evidence", "Untrained", "Accuracy", "Wilson"]
+    columns += ["p (Holm in the run)", "p (Holm over all)"]
     note = (
         f"MLP probes on two-step validation examples (the unit), with {plan.level:.0%} intervals. "
+        "Untrained: the same probe on that network before training. "
         "The published rule judges each run alone, so that chance often fails one of several; the "
         "last column allows for that, and decides nothing."
     )

@@ -53,6 +53,16 @@ def leakage_metrics(probes: Mapping[str, Mapping[str, int]]) -> dict[str, float]
     return {f"probe/{name}": probe["correct"] / probe["examples"] for name, probe in probes.items()}
 
 
+def untrained_probe_metrics(runs: Runs, treatment: str) -> dict[str, float]:
+    """The evidence probes' accuracy on each seed's network as it was before training."""
+    return {
+        f"untrained_probe/{seed}/{name}": probe["correct"] / probe["examples"]
+        for (condition, seed), run in runs.items()
+        for name, probe in run.evidence.get("untrained_probes", {}).items()
+        if condition == treatment
+    }
+
+
 def relation_metrics(scores: Scores) -> dict[str, float]:
     return {
         f"relations_rejected/{split}/{condition}": float(np.mean(shares))

@@ -1,7 +1,8 @@
 """What programs that skip part of the task score on it.
 
-Each shortcut has several versions, and takes for each operation the one that scores best on the
-very examples that score it. That favours the shortcut.
+A shortcut is told the operation. It has several versions, and takes for each operation the one that
+scores best on the very examples that score it. Both favour the shortcut. Without the oracle, it
+answers true if any of the listed facts, or any two, satisfy it.
 """
 
 import itertools
@@ -10,17 +11,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from opm.task.examples import FACT_ID_COLUMNS, NO_FACT
 from opm.task.notation import QUERY_TOKENS, read_statements, tokenise
-from opm.task.terms import Kind
-from opm.task.worlds import Bools
+from opm.task.terms import OBJECT_IDS
+from opm.task.worlds import Bools, Ints
 
 DESCRIPTIONS = {
-    "one_comparison": "compares one pair of ids",
-    "skips_a_link": "checks the relations, and all ids but one pair",
-    "ids_alone": "checks all ids, and reads no text",
-    "names_listed": "looks for the query's names among the facts",
-    "names_joined": "looks for one or two facts, of any relation, from one name to the other",
+    "one_comparison": "compares one pair of entities",
+    "entities_alone": "compares all the entities, and reads no relation",
+    "skips_a_link": "checks the relations, and all entities but one pair",
+    "ignores_order": "checks everything but the order of two entities of one type",
 }
 
 
@@ -29,33 +28,48 @@ def shortcuts_correct(examples: pd.DataFrame, unaided: bool) -> pd.DataFrame:
     by_operation = []
     for _, rows in examples.groupby("operation", observed=True):
         label, correct = rows["label"].to_numpy(bool), {}
-        for name, versions in (_from_text if unaided else _from_ids)(rows):
-            correct[name] = max((answers == label for answers in versions), key=np.sum)
+        for name, versions in _accepted(rows, unaided):
+            correct[name] = max((each.any(axis=1) == label for each in versions), key=np.sum)
         by_operation.append(pd.DataFrame(correct, rows.index))
     return pd.concat(by_operation).loc[examples.index]
 
 
-def _from_ids(rows: pd.DataFrame) -> Iterator[tuple[str, Iterable[Bools]]]:
-    """An operation's links are the pairs of ids that are equal in all its true examples."""
-    ids = rows[["query_a", "query_b", *FACT_ID_COLUMNS]].to_numpy().T
-    equal = (a == b for a, b in itertools.combinations(ids[ids[:, 0] != NO_FACT], 2))
-    links = np.stack([same for same in equal if same[rows["label"] == 1].all()])
-    relations_hold = (rows["kind"] != Kind.RELATION).to_numpy()
-    yield "one_comparison", links
-    yield (
-        "skips_a_link",
-        (np.delete(links, i, 0).all(0) & relations_hold for i in range(len(links))),
-    )
-    yield "ids_alone", [links.all(0)]
+def _accepted(rows: pd.DataFrame, unaided: bool) -> Iterator[tuple[str, Iterable[Bools]]]:
+    """For each shortcut, the candidates [example, candidate] that each of its versions accepts.
 
-
-def _from_text(rows: pd.DataFrame) -> Iterator[tuple[str, Iterable[Bools]]]:
+    The rows have one operation, whose rule is read off their true examples.
+    """
     texts = [rows["query"], *(rows[name] for name in rows.filter(regex=r"^fact_\d+$"))]
-    query, *facts = (read_statements(tokenise(text, QUERY_TOKENS)).names for text in texts)
-    starts, ends = np.stack(facts, axis=2).swapaxes(0, 1)  # each [example, fact]
-    first, second = query[:, :1], query[:, 1:]
-    as_asked, reversed_ = (starts == first, ends == second), (starts == second, ends == first)
-    yield "names_listed", (a.any(1) & b.any(1) for a, b in (as_asked, reversed_))
-    meet = ends[:, :, None] == starts[:, None]  # [example, first fact, second fact]
-    chained = (as_asked[0][:, :, None] & meet & as_asked[1][:, None]).any(axis=(1, 2))
-    yield "names_joined", [chained, *((a & b).any(1) for a, b in (as_asked, reversed_))]
+    query, *facts = (read_statements(tokenise(text, QUERY_TOKENS)) for text in texts)
+    names = np.stack([fact.names for fact in facts], axis=1)  # [example, fact, 2]
+    relations = np.stack([fact.relation for fact in facts], axis=1)
+    steps, true = int(rows["steps"].iloc[0]), rows["label"].to_numpy(bool)
+    selected = rows[["evidence_0", "evidence_1"]].to_numpy(np.int64)[:, None, :steps]
+    every = np.array([[*itertools.permutations(range(len(facts)), steps)]])
+    example, tried = np.arange(len(rows))[:, None, None], every if unaided else selected
+
+    def mentions(read: Ints) -> list[Ints]:
+        """Each entity [example, candidate] of the query and of the facts `read`, in turn."""
+        in_facts = read.reshape(*read.shape[:2], -1)
+        return [*query.names.T[..., None], *np.moveaxis(in_facts, 2, 0)]
+
+    own = mentions(names[example, selected])
+    places = itertools.combinations(range(len(own)), 2)
+    links = [(i, j) for i, j in places if (own[i] == own[j])[true].all()]
+
+    def linked(read: Ints) -> Bools:
+        entities = mentions(read)
+        return np.stack([entities[i] == entities[j] for i, j in links])
+
+    needed = np.zeros((query.relation.max() + 1, 1, steps), np.int64)  # by the relation asked
+    needed[query.relation[true]] = relations[example, selected][true]
+    related = (relations[example, tried] == needed[query.relation]).all(axis=2)
+    read = names[example, tried]  # [example, candidate, step, 2]
+    holding = linked(read)
+    yield "one_comparison", holding
+    yield "entities_alone", [holding.all(0)]
+    yield "skips_a_link", (np.delete(holding, i, 0).all(0) & related for i in range(len(links)))
+    alike = np.equal(*np.moveaxis(read < OBJECT_IDS, 3, 0))[..., None]
+    turns = np.array([*itertools.product((False, True), repeat=steps)])[..., None]
+    turned = [linked(np.where(turn & alike, read[..., ::-1], read)).all(0) for turn in turns]
+    yield "ignores_order", [np.any(turned, axis=0) & related]

@@ -77,6 +77,13 @@ def decide_aim(by_seed: pd.DataFrame, condition: str, aim: float, plan: Plan) ->
     return Verdict(claim, *_reaches(by_seed.get(condition, pd.Series()).dropna(), aim, plan))
 
 
+def decide_shortcut(by_seed: pd.DataFrame, best: float, plan: Plan) -> Verdict:
+    claim = f"{plan.treatment} beats the best shortcut on withheld pairs"
+    scores = by_seed.get(plan.treatment, pd.Series()).dropna()
+    outcome, reason = _reaches(scores, np.nextafter(best, 2), plan)
+    return Verdict(claim, outcome, f"The shortcut scores {best:.4f}. The model: {reason}")
+
+
 def decide_each_kind(by_kind: pd.DataFrame, aim: float, plan: Plan) -> Verdict:
     """The kind of false example whose interval reaches lowest decides, unless another surely fails.
 

@@ -74,22 +74,15 @@ def break_links(
 def other_proofs(worlds: Worlds, cases: Cases, selected: Selected, asked: Relation) -> Bools:
     """The facts [case, fact] to leave unlisted, so that no others than the selected prove a query.
 
-    Such a proof would join the query's entities directly, or by way of a third.
+    Those are the facts between two entities of the example, and those that would complete a chain
+    from the query's first entity to its second.
     """
     bearing = CONTAINMENT if asked is Relation.WITHIN else (asked,)
     stored = worlds.stored[cases.world] & np.isin(RELATION_OF_FACT, bearing)
-    starts, ends = np.moveaxis(worlds.facts[cases.world], 2, 0)
-    first, second = cases.query[:, :1], cases.query[:, 1:]
-    direct = ((starts == first) & (ends == second)) | ((starts == second) & (ends == first))
-
-    own_starts, own_ends = np.moveaxis(selected.entities, 2, 0)
-    reached = np.hstack(
-        [
-            np.where(stored & (starts == first), ends, -1),
-            np.where(own_starts == first, own_ends, -1),
-        ]
-    )
-    reaching = np.where(own_ends == second, own_starts, -1)
-    closes = (ends == second) & (starts[:, :, None] == reached[:, None]).any(axis=2)
-    opens = (starts == first) & (ends[:, :, None] == reaching[:, None]).any(axis=2)
-    return stored & (direct | closes | opens)
+    facts = worlds.facts[cases.world]
+    used = np.hstack([cases.query, selected.entities.reshape(-1, 4)])
+    within_example = (facts[..., None] == used[:, None, None]).any(axis=3).all(axis=2)
+    starts, ends = np.moveaxis(facts, 2, 0)
+    reached = np.where(stored & (starts == cases.query[:, :1]), ends, -1)
+    completes = (ends == cases.query[:, 1:]) & (starts[..., None] == reached[:, None]).any(axis=2)
+    return stored & (within_example | completes)

@@ -110,18 +110,20 @@ def test_the_published_task_is_also_tested_strictly_on_its_withheld_pairs(genera
 def test_shortcuts_solve_the_published_task_and_not_the_strict_one():
     published = draw_split(recipe_of().data, "recombination", 600)
     correct = shortcuts_correct(published, unaided=False)
-    assert correct["ids_alone"].all()
+    assert correct["entities_alone"].all()
     chains = published.query("operation == 'CHAIN'")
     by_hand = (chains["second_b"] == chains["query_b"]) == chains["label"]
     assert correct["one_comparison"][chains.index].tolist() == by_hand.tolist()
 
     strict = drawn("recombination", 600)
-    correct = shortcuts_correct(strict, unaided=False)
-    assert correct["ids_alone"].tolist() == (strict["kind"] != "relation").tolist()
-    assert correct.mean().max() < 0.9
-    joined = shortcuts_correct(strict, unaided=True)["names_joined"]
-    assert joined[strict["label"] == 1].all()
-    assert not joined[strict["kind"] == "relation"].any()
+    turned = (strict["kind"] == "order") & ((strict["first_a"] < 32) | (strict["first_b"] >= 32))
+    for unaided in (False, True):
+        correct = shortcuts_correct(strict, unaided)
+        assert correct[strict["label"] == 1].all(axis=None)
+        assert not correct["entities_alone"][strict["kind"] == "relation"].any()
+        assert not correct["ignores_order"][turned].any()
+        assert correct.mean().max() < 0.97
+    assert shortcuts_correct(strict, unaided=False)["ignores_order"].tolist() == (~turned).tolist()
 
 
 @pytest.mark.parametrize(

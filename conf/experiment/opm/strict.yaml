@@ -22,7 +22,7 @@ trainer:
   validate_every: 500
 
 study:
-  claims: [aim, each_kind, h1]
+  claims: [aim, beats_shortcut, each_kind, h1]
 
 plan:
   treatment: shared_interchange

@@ -18,9 +18,9 @@ data:
 unaided: true
 
 study:
-  claims: [aim, h1, beats/dense_interchange]
+  claims: [aim, beats_shortcut, each_kind, h1, beats/dense_interchange]
 
 plan:
   min_seeds: 5
   controls: [dense_interchange]
-  aim: {accuracy: 0.95, each_kind: null}
+  aim: {accuracy: 0.95, each_kind: 0.9}  # a shortcut that ignores order also reaches 0.95
