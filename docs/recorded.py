@@ -11,12 +11,20 @@ def metrics(experiment: str) -> dict[str, Any]:
     return json.loads((RESULTS / experiment / "report.json").read_text())["metrics"]
 
 
-def table(experiment: str, name: str) -> None:
+def verdicts(experiment: str) -> None:
+    report = json.loads((RESULTS / experiment / "report.json").read_text())
+    outcomes = (f"`{name}` is {v.replace('_', ' ')}" for name, v in report["verdicts"].items())
+    standing = "confirmatory" if report["confirmatory"] else "exploratory"
+    print(f"{'; '.join(outcomes)}. The run is {standing}.")
+
+
+def table(experiment: str, name: str, source: bool = True) -> None:
     """Print a table of the experiment's report, and where it is from."""
     record = json.loads((RESULTS / experiment / "record.json").read_text())
     _title, _, rest = (RESULTS / experiment / f"tables/{name}.md").read_text().partition("\n\n")
-    source = f"[`{experiment}`](../results/{experiment}), at commit {record['commit']}"
-    print(f"{rest.strip()} From {source}, on {record['hardware']}.")
+    link = f"[`{experiment}`](../results/{experiment})"
+    origin = f" From {link}, at commit {record['commit']}, on {record['hardware']}."
+    print(rest.strip() + origin * source)
 
 
 def benchmarks(*rows: tuple[str, str, float]) -> None:

@@ -5,6 +5,8 @@ experiments:  # each with any overrides
   opm/controls: []
   opm/surface: []
   opm/coverage: []
+  opm/strict: []
+  opm/unaided: []
   transfer_placebo/paper: []
   transfer_placebo/power: []
   transfer_placebo/transfer: []
