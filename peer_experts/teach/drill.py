@@ -25,6 +25,7 @@ RIVALS = 4  # the likeliest tokens at each place, which a check may add to the s
 CLOSE = 6.0  # logits behind the right token, within which it does
 REVISION = 0.05  # how often a sure fact is drawn, relative to one that is unknown
 SLOWEST = 0.1  # the share of the learning rate that is left when every fact is sure
+NEARLY_ALL, LEAST_GAIN = 0.99, 0.0025  # shares of the facts
 
 
 class DrilledExpert(ExpertModule):
@@ -76,3 +77,17 @@ class UntilAllAreKnown(MemberCallback):
         model.known = model.check()
         model.trainer.should_stop = bool(model.known.all())
         return {"score/facts": model.known.float().mean().item()}
+
+
+class UntilFewAreGained(UntilAllAreKnown):
+    """Also ends training once nearly all facts are known, and a check finds few more.
+
+    In a large table each round of updates forgets a few facts, so the last ones can take hours.
+    """
+
+    def validate(self, step: int, model: Any) -> dict[str, float]:
+        before = model.known.float().mean().item()
+        scores = super().validate(step, model)
+        now = scores["score/facts"]
+        model.trainer.should_stop |= now >= NEARLY_ALL and now - before < LEAST_GAIN
+        return scores

@@ -22,10 +22,11 @@ from peer_experts.llama.pretrained import DTYPES, Pretrained
 from peer_experts.recipe import MATCHING
 from peer_experts.serving.directory import Directory
 from peer_experts.serving.graph import GraphWeights, write_graph
-from peer_experts.teach.drill import DrilledExpert, UntilAllAreKnown
+from peer_experts.teach.drill import DrilledExpert, UntilAllAreKnown, UntilFewAreGained
 
 BATCH_SIZE, VIEWS_PER_FACT, MIN_UPDATES = 32, 60, 200
 CHECKS = 15  # of every fact, in the usual number of updates
+LARGE_TABLE = 5_000  # facts, above which the last few are not waited for by default
 LR_TIMES_WIDTH = 0.576  # 1e-3 for the 135M model
 QUIET_SECONDS = 60  # after which the next sign of progress is shown
 CHECKPOINT_FORMAT = 3  # Checkpoints of another format are not resumed.
@@ -91,7 +92,9 @@ def teach(job: TeachingJob, folder: Path, show: Callable[[str], None]) -> Direct
         expert = DrilledExpert(whole, corpus, work, on_read=progress.read)
         del whole  # the frozen layers have done their work
         torch.manual_seed(0)
-        fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [UntilAllAreKnown()])
+        waits = job.updates or len(rows) <= LARGE_TABLE
+        stop = UntilAllAreKnown() if waits else UntilFewAreGained()
+        fit = corpus.fit(expert, {"questions": BATCH_SIZE}, 0, [stop])
         advice = "Try a lower --lr."
         train_in_folder(fit, settings, device, work, progress.checked, advice, progress.updated)
 
