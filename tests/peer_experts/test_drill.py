@@ -48,3 +48,18 @@ def test_a_fact_is_known_only_if_it_clearly_beats_tokens_off_the_shortlist(
     assert expert.check().tolist() == [False, False, known, False]
     assert expert.listed[rival]
     assert expert.listed.sum() == before + 1
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "stops"),
+    [(0, 0, False), (989, 998, False), (998, 999, True), (998, 996, True), (900, 1000, True)],
+)
+def test_a_large_table_stops_once_nearly_all_is_known_and_few_more_are_gained(before, now, stops):
+    def stopped(callback):
+        facts, trainer = torch.arange(1000), SimpleNamespace(should_stop=False)
+        expert = SimpleNamespace(known=facts < before, check=lambda: facts < now, trainer=trainer)
+        callback.validate(1, expert)
+        return trainer.should_stop
+
+    assert stopped(drill.UntilFewAreGained()) == stops
+    assert stopped(drill.UntilAllAreKnown()) == (now == 1000)
